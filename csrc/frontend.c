@@ -1,0 +1,82 @@
+/* The front end's read-only tables. */
+#include "internal.h"
+
+enum { MIN_FRAME_LENGTH = 64, MIN_BANDS = 8, MIN_SEGMENT_FRAMES = 200 };
+
+static bool within(double value, double low, double high) { return value >= low && value <= high; }
+
+size_t esv_frontend_size(const esv_frontend_settings *s) {
+    bool valid =
+        within(s->sample_rate, 4000, 48000) && within(s->frame_length, MIN_FRAME_LENGTH, ESV_MAX_FFT) &&
+        within(s->frame_shift, s->frame_length / 8, s->frame_length) &&
+        within(s->bands, MIN_BANDS, ESV_MAX_BANDS) && within(s->low_hz, 0, s->high_hz - 500.0) &&
+        within(s->high_hz, 0, s->sample_rate / 2.0) && within(s->preemphasis, 0, 1) &&
+        within(s->energy_floor, 0, 1) && within(s->exponent, 0, 1) &&
+        within(s->cepstra, 1, esv_min(s->bands, ESV_MAX_DIMS / 2)) &&
+        within(s->normalisation, ESV_NORM_NONE, ESV_NORM_MEAN_VARIANCE) && within(s->detect_speech, 0, 1) &&
+        within(s->segment_frames, MIN_SEGMENT_FRAMES, ESV_MAX_SEGMENT_FRAMES);
+    return valid ? sizeof(esv_frontend) : 0;
+}
+
+static void fill_fft(esv_frontend *frontend) {
+    int size = frontend->fft_size, length = frontend->settings.frame_length;
+    for (int i = 0; i < length; i++)
+        frontend->window[i] = (float)(0.54 - 0.46 * cos(2 * ESV_PI * i / (length - 1)));
+    for (int k = 0; k < size; k++) {
+        frontend->cosine[k] = (float)cos(2 * ESV_PI * k / size);
+        frontend->sine[k] = (float)sin(2 * ESV_PI * k / size);
+    }
+    for (int bin = 0; bin < size / 2; bin++) {
+        int reversed = 0;
+        for (int bit = 1; bit < size / 2; bit *= 2) reversed = 2 * reversed + ((bin & bit) != 0);
+        frontend->slot[bin] = (uint16_t)(2 * reversed);
+    }
+}
+
+static double mel(double hz) { return log1p(hz / 700); }
+
+static void fill_bands(esv_frontend *frontend) {
+    const esv_frontend_settings *s = &frontend->settings;
+    double low = mel(s->low_hz), spacing = (mel(s->high_hz) - low) / (s->bands + 1);
+    float *weight = frontend->band_weights;
+    int first = 1;
+    for (int band = 0; band < s->bands; band++) {
+        frontend->band_first[band] = (uint16_t)first;
+        for (int bin = first; bin < frontend->fft_size / 2; bin++) {
+            double position = (mel((double)bin * s->sample_rate / frontend->fft_size) - low) / spacing;
+            if (position >= band + 2) break;
+            if (position <= band) {
+                frontend->band_first[band] = (uint16_t)(first = bin + 1);
+            } else {
+                /* The kernel's spectrum is twice the true one, so its power is four times. */
+                *weight++ = (float)((1 - fabs(position - band - 1)) / 4);
+                frontend->band_bins[band]++;
+            }
+        }
+    }
+}
+
+static void fill_dct(esv_frontend *frontend) {
+    int bands = frontend->settings.bands, cepstra = frontend->settings.cepstra;
+    for (int band = 0; band < bands; band++)
+        for (int c = 0; c < cepstra; c++)
+            frontend->dct[band * cepstra + c] =
+                (float)(sqrt((c ? 2.0 : 1.0) / bands) * cos(ESV_PI / bands * (band + 0.5) * c));
+}
+
+esv_status esv_frontend_init(esv_frontend *frontend, size_t bytes, const esv_frontend_settings *settings,
+                             esv_kernel kernel) {
+    esv_status status = esv_check_memory(frontend, bytes, esv_frontend_size(settings));
+    if (status) return status;
+    memset(frontend, 0, sizeof *frontend);
+    frontend->kernels = esv_find_kernels(kernel);
+    if (!frontend->kernels) return ESV_UNSUPPORTED;
+    frontend->settings = *settings;
+    frontend->row_step = esv_max(settings->bands, 2 * settings->cepstra);
+    frontend->fft_size = MIN_FRAME_LENGTH;
+    while (frontend->fft_size < settings->frame_length) frontend->fft_size *= 2;
+    fill_fft(frontend);
+    fill_bands(frontend);
+    fill_dct(frontend);
+    return ESV_OK;
+}

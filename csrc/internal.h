@@ -1,0 +1,108 @@
+/* What the library's files share: the objects' layouts and the table of kernels. */
+#ifndef ESV_INTERNAL_H
+#define ESV_INTERNAL_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "config.h"
+#include "edgesv.h"
+
+#if defined(__x86_64__)
+#define ESV_HAS_X86 1
+#elif defined(__ARM_NEON) ||                                                                                 \
+    (defined(__linux__) && defined(__ARM_FP) && __ARM_ARCH >= 7 && !defined(__clang__))
+#define ESV_HAS_NEON 1
+#endif
+
+#define ESV_PI 3.14159265358979323846
+/* Magnitudes past these are refused, so that no square or sum overflows a float. */
+#define ESV_SAMPLE_LIMIT 4.3e9f
+#define ESV_FEATURE_LIMIT 1e6f
+#define ESV_SUM_LIMIT 1e15f
+
+enum {
+    ESV_BATCH = 16,       /* frames that go through the FFT together, whatever the vector width */
+    ESV_FLOOR_BLOCK = 10, /* frames that share an estimate of the noise floor */
+    ESV_MAX_TOP = 16,
+    ESV_ALIGN_FRAMES = 12 /* frames whose log-Gaussians are held at once */
+};
+
+static inline int esv_min(int a, int b) { return a < b ? a : b; }
+static inline int esv_max(int a, int b) { return a > b ? a : b; }
+static inline int esv_blocks(int count, int block) { return (count + block - 1) / block; }
+/* Rounds a count of floats up to whole cache lines. */
+static inline int esv_pad(int floats) { return esv_blocks(floats, 16) * 16; }
+
+static inline esv_status esv_check_memory(const void *memory, size_t bytes, size_t needed) {
+    if (!needed) return ESV_INVALID;
+    return memory && bytes >= needed && (uintptr_t)memory % sizeof(double) == 0 ? ESV_OK : ESV_BAD_MEMORY;
+}
+
+/* out = start + left * right. Element (k, column) of `right` lies at
+ * column / panel * panel_step + k * right_step + column % panel; a panel_step of 0 means plain rows. */
+typedef struct {
+    int rows, depth, columns;
+    const float *left, *right;
+    const float *start; /* NULL for zeros; a start_step of 0 repeats one row */
+    float *out;
+    int left_step, right_step, panel_step, start_step, out_step;
+} esv_product;
+
+/* The band energies of a segment, one frame a row, and which frames are speech. */
+typedef struct {
+    float *rows;
+    int frames, bands, step;
+    uint8_t *speech;
+} esv_spectrogram;
+
+typedef struct {
+    const char *name;
+    int lanes; /* floats in a vector */
+    int panel; /* columns of a register tile */
+    bool (*bounded)(const float *values, size_t count, float limit);
+    float (*dot)(const float *a, const float *b, int count);
+    void (*multiply)(const esv_product *product);
+    void (*band_energies)(const esv_frontend *frontend, const float *samples, float *work, float *rows);
+    void (*find_speech)(const esv_spectrogram *spectrogram, float *work);
+    void (*mean_speech)(const esv_spectrogram *spectrogram, float *means);
+    esv_heard (*classify_sound)(const esv_spectrogram *spectrogram, const float *means, float *work);
+    void (*make_features)(const esv_frontend *frontend, const esv_spectrogram *spectrogram,
+                          const float *means, float *work);
+    double (*align)(const esv_gmm *gmm, const esv_alignment *alignment, float *work);
+    void (*add_stats)(const esv_gmm *gmm, const esv_alignment *alignment, float *stats, float *squares);
+    double (*score)(const esv_gmm *gmm, const esv_alignment *alignment, const float *voice);
+} esv_kernels;
+
+extern const esv_kernels esv_kernels_plain, esv_kernels_neon, esv_kernels_avx2, esv_kernels_avx512;
+/* NULL if this build or this CPU lacks them. */
+const esv_kernels *esv_find_kernels(esv_kernel kernel);
+
+struct esv_frontend {
+    const esv_kernels *kernels;
+    esv_frontend_settings settings;
+    int fft_size;
+    int row_step; /* a row holds a frame's band energies, and later its features */
+    float window[ESV_MAX_FFT];
+    float cosine[ESV_MAX_FFT], sine[ESV_MAX_FFT]; /* of 2 pi k / fft_size */
+    uint16_t slot[ESV_MAX_FFT / 2];               /* where the FFT leaves each bin */
+    uint16_t band_first[ESV_MAX_BANDS], band_bins[ESV_MAX_BANDS];
+    float band_weights[ESV_MAX_FFT];               /* band after band; a bin lies in at most two */
+    float dct[ESV_MAX_BANDS * (ESV_MAX_DIMS / 2)]; /* bands x cepstra */
+};
+
+/* The arrays follow the struct. Offsets, in floats from its start, keep it valid after a byte copy. */
+struct esv_gmm {
+    const esv_kernels *kernels;
+    int components, dims;
+    int weights, means, precisions; /* plain parameters */
+    int centre, spread;             /* the features' overall mean and variance */
+    int constants, packed;          /* log-Gaussians = constants + [x, x * x] packed, x centred */
+};
+
+static inline const float *esv_gmm_array(const esv_gmm *gmm, int offset) {
+    return (const float *)gmm + offset;
+}
+
+#endif

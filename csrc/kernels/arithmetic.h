@@ -1,0 +1,56 @@
+/* Kernel body: elementary functions and operations on one array. */
+
+#define LN2 0.69314718f
+
+static inline float larger(float a, float b) { return a > b ? a : b; }
+static inline float smaller(float a, float b) { return a < b ? a : b; }
+
+/* For x up to 80; below -80 it stays at e^-80, which keeps denormals out. */
+static inline vec v_exp(vec x) {
+    x = v_max(x, v_set(-80));
+    vec rounder = v_set(12582912); /* 1.5 * 2^23: adding it rounds to a whole number */
+    vec n = v_sub(v_fma(x, v_set(1 / LN2), rounder), rounder);
+    vec rest = v_fma(n, v_set(-LN2), x);
+    static const float taylor[] = {1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1, 1};
+    vec sum = v_set(1.f / 720);
+    UNROLL for (int i = 0; i < 6; i++) sum = v_fma(sum, rest, v_set(taylor[i]));
+    return v_mul(sum, v_pow2(n));
+}
+
+/* For x from 1e-37 to 1e37. The polynomial is a least-squares fit to log(1 + f) / f, good to 1e-7. */
+static inline vec v_log(vec x) {
+    vec n = v_exponent(v_mul(x, v_set(1.41421356f)));
+    vec f = v_fma(x, v_pow2(v_sub(v_set(0), n)), v_set(-1));
+    static const float fit[] = {0.16234573f, -0.17247088f, 0.19898525f, -0.24970063f,
+                                0.33335115f, -0.50000363f, 0.99999994f};
+    vec sum = v_set(-0.10134301f);
+    UNROLL for (int i = 0; i < 7; i++) sum = v_fma(sum, f, v_set(fit[i]));
+    return v_fma(n, v_set(LN2), v_mul(sum, f));
+}
+
+/* Whether every value lies within +-limit; NaN does not. */
+static bool bounded(const float *values, size_t count, float limit) {
+    vec high = v_set(0), low = high, poison = high;
+    for (size_t i = 0; i < count; i += LANES) {
+        vec x = v_load_some(values + i, count - i < LANES ? (int)(count - i) : LANES);
+        high = v_max(high, x);
+        low = v_min(low, x);
+        poison = v_add(poison, v_sub(x, x)); /* min and max may drop a NaN; this keeps it */
+    }
+    return v_sum(poison) == 0 && v_largest(v_max(high, v_sub(v_set(0), low))) <= limit;
+}
+
+static inline float dot(const float *a, const float *b, int count) {
+    vec sum = v_set(0);
+    EACH_VECTOR(i, count) sum = v_fma(v_load_some(a + i, count - i), v_load_some(b + i, count - i), sum);
+    return v_sum(sum);
+}
+
+/* sums += scale * values */
+static inline void add_scaled(float *sums, float scale, const float *values, int count) {
+    EACH_VECTOR(i, count) {
+        int left = count - i;
+        v_store_some(sums + i,
+                     v_fma(v_set(scale), v_load_some(values + i, left), v_load_some(sums + i, left)), left);
+    }
+}

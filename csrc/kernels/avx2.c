@@ -1,0 +1,77 @@
+/* AVX2 with FMA. */
+#include "../internal.h"
+
+#ifdef ESV_HAS_X86
+#include <immintrin.h>
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma,popcnt"))), apply_to = function)
+#else
+#pragma GCC target("avx2,fma,popcnt")
+#endif
+
+#define KERNELS esv_kernels_avx2
+#define KERNEL_NAME "avx2"
+enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2 };
+typedef __m256 vec;
+
+#define v_set _mm256_set1_ps
+#define v_load _mm256_loadu_ps
+#define v_store _mm256_storeu_ps
+#define v_add _mm256_add_ps
+#define v_sub _mm256_sub_ps
+#define v_mul _mm256_mul_ps
+#define v_div _mm256_div_ps
+#define v_min _mm256_min_ps
+#define v_max _mm256_max_ps
+#define v_fma _mm256_fmadd_ps
+
+static inline __m256i first_lanes(int count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+static inline vec v_load_some(const float *from, int count) {
+    return count >= LANES ? v_load(from) : _mm256_maskload_ps(from, first_lanes(count));
+}
+
+static inline void v_store_some(float *to, vec a, int count) {
+    if (count >= LANES)
+        v_store(to, a);
+    else
+        _mm256_maskstore_ps(to, first_lanes(count), a);
+}
+
+static inline float v_sum(vec a) {
+    a = v_add(a, _mm256_permute2f128_ps(a, a, 1));
+    a = v_add(a, _mm256_permute_ps(a, 0x4e));
+    return _mm256_cvtss_f32(v_add(a, _mm256_permute_ps(a, 0xb1)));
+}
+
+static inline float v_largest(vec a) {
+    a = v_max(a, _mm256_permute2f128_ps(a, a, 1));
+    a = v_max(a, _mm256_permute_ps(a, 0x4e));
+    return _mm256_cvtss_f32(v_max(a, _mm256_permute_ps(a, 0xb1)));
+}
+
+static inline unsigned v_at_least(vec a, vec b) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GE_OQ));
+}
+
+static inline void v_zip(vec a, vec b, vec *low, vec *high) {
+    vec front = _mm256_unpacklo_ps(a, b), back = _mm256_unpackhi_ps(a, b);
+    *low = _mm256_permute2f128_ps(front, back, 0x20);
+    *high = _mm256_permute2f128_ps(front, back, 0x31);
+}
+
+static inline vec v_pow2(vec n) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvttps_epi32(v_add(n, v_set(127))), 23));
+}
+
+static inline vec v_exponent(vec x) {
+    return v_sub(_mm256_cvtepi32_ps(_mm256_srli_epi32(_mm256_castps_si256(x), 23)), v_set(127));
+}
+
+#include "body.h"
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

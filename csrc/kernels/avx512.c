@@ -1,0 +1,58 @@
+/* AVX-512 Foundation. */
+#include "../internal.h"
+
+#ifdef ESV_HAS_X86
+#include <immintrin.h>
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,fma,popcnt"))), apply_to = function)
+#else
+#pragma GCC target("avx512f,fma,popcnt")
+#endif
+
+#define KERNELS esv_kernels_avx512
+#define KERNEL_NAME "avx512"
+enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4 };
+typedef __m512 vec;
+
+#define v_set _mm512_set1_ps
+#define v_load _mm512_loadu_ps
+#define v_store _mm512_storeu_ps
+#define v_add _mm512_add_ps
+#define v_sub _mm512_sub_ps
+#define v_mul _mm512_mul_ps
+#define v_div _mm512_div_ps
+#define v_min _mm512_min_ps
+#define v_max _mm512_max_ps
+#define v_fma _mm512_fmadd_ps
+#define v_sum _mm512_reduce_add_ps
+#define v_largest _mm512_reduce_max_ps
+#define v_exponent _mm512_getexp_ps
+
+static inline __mmask16 first_lanes(int count) { return (__mmask16)((1u << count) - 1); }
+
+static inline vec v_load_some(const float *from, int count) {
+    return count >= LANES ? v_load(from) : _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
+
+static inline void v_store_some(float *to, vec a, int count) {
+    if (count >= LANES)
+        v_store(to, a);
+    else
+        _mm512_mask_storeu_ps(to, first_lanes(count), a);
+}
+
+static inline unsigned v_at_least(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
+
+static inline void v_zip(vec a, vec b, vec *low, vec *high) {
+    __m512i order = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    *low = _mm512_permutex2var_ps(a, order, b);
+    *high = _mm512_permutex2var_ps(a, _mm512_add_epi32(order, _mm512_set1_epi32(8)), b);
+}
+
+static inline vec v_pow2(vec n) { return _mm512_scalef_ps(v_set(1), n); }
+
+#include "body.h"
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

@@ -1,0 +1,41 @@
+/* The one kernel body. A file for each instruction set defines these, then includes it:
+ *
+ *   KERNELS, KERNEL_NAME       the table's symbol and its name
+ *   vec, LANES                 a vector of LANES floats; LANES divides 16
+ *   TILE_ROWS, TILE_VECTORS    the matrix product's register tile
+ *   v_set v_load v_store       memory need not be aligned
+ *   v_load_some v_store_some   the first `count` lanes, or all of them if there are fewer; the rest load as 0
+ *   v_add v_sub v_mul v_div v_min v_max
+ *   v_fma(a, b, c)             a * b + c
+ *   v_sum v_largest            across the lanes
+ *   v_at_least(a, b)           a bit for each lane where a >= b
+ *   v_zip(a, b, low, high)     a0 b0 a1 b1 ...
+ *   v_pow2(n), v_exponent(x)   2^n for whole n; floor(log2 x) for normal x > 0
+ */
+#define UNROLL _Pragma("GCC unroll 16")
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define EACH_VECTOR(i, count) for (int i = 0; i < (count); i += LANES)
+
+#include "arithmetic.h"
+#include "matrix.h"
+#include "spectrum.h"
+#include "speech.h"
+#include "cepstra.h"
+#include "gaussians.h"
+
+const esv_kernels KERNELS = {
+    .name = KERNEL_NAME,
+    .lanes = LANES,
+    .panel = PANEL,
+    .bounded = bounded,
+    .dot = dot,
+    .multiply = multiply,
+    .band_energies = band_energies,
+    .find_speech = find_speech,
+    .mean_speech = mean_speech,
+    .classify_sound = classify_sound,
+    .make_features = make_features,
+    .align = align,
+    .add_stats = add_stats,
+    .score = score,
+};

@@ -1,0 +1,95 @@
+/* Kernel body: band energies to normalised cepstra and deltas, in place. */
+
+#define LEAST_FEATURE_VARIANCE 1e-10f
+
+/* Compresses the bands and leaves the cepstra at the start of each row. */
+static void take_cepstra(const esv_frontend *frontend, const esv_spectrogram *s, const float *means,
+                         float *work) {
+    const esv_frontend_settings *settings = &frontend->settings;
+    int bands = s->bands;
+    for (int first = 0; first < s->frames; first += 2 * TILE_ROWS) {
+        int rows = esv_min(2 * TILE_ROWS, s->frames - first);
+        EACH_VECTOR(band, bands) {
+            vec mean = v_max(v_load_some(means + band, bands - band), v_set(LEAST_ENERGY));
+            vec least = v_max(v_mul(mean, v_set(settings->energy_floor)), v_set(LEAST_ENERGY));
+            vec log_mean = v_log(mean);
+            for (int r = 0; r < rows; r++) {
+                vec value = v_log(v_max(load_bands(s, first + r, band), least));
+                if (settings->exponent > 0)
+                    value = v_exp(v_mul(v_sub(value, log_mean), v_set(settings->exponent)));
+                v_store_some(work + r * bands + band, value, bands - band);
+            }
+        }
+        multiply(&(esv_product){.rows = rows,
+                                .depth = bands,
+                                .columns = settings->cepstra,
+                                .left = work,
+                                .left_step = bands,
+                                .right = frontend->dct,
+                                .right_step = settings->cepstra,
+                                .out = s->rows + first * s->step,
+                                .out_step = s->step});
+    }
+}
+
+/* The slope of a line through five frames, speech or not. The first and last frames repeat. */
+static void append_deltas(const esv_spectrogram *s, int cepstra) {
+    esv_spectrogram statics = *s;
+    statics.bands = cepstra;
+    EACH_VECTOR(c, cepstra) {
+        vec far_back = load_bands(&statics, 0, c), back = far_back, here = far_back;
+        vec ahead = load_bands(&statics, 1, c);
+        for (int t = 0; t < s->frames; t++) {
+            vec far_ahead = load_bands(&statics, t + 2, c);
+            vec slope =
+                v_fma(v_sub(far_ahead, far_back), v_set(0.2f), v_mul(v_sub(ahead, back), v_set(0.1f)));
+            v_store_some(s->rows + t * s->step + cepstra + c, slope, cepstra - c);
+            far_back = back, back = here, here = ahead, ahead = far_ahead;
+        }
+    }
+}
+
+/* Closes up the speech frames' features into a dense matrix. Returns their number. */
+static int keep_speech(const esv_spectrogram *s, int dims) {
+    int kept = 0;
+    for (int t = 0; t < s->frames; t++) {
+        if (!s->speech[t]) continue;
+        EACH_VECTOR(d, dims)
+        v_store_some(s->rows + kept * dims + d, v_load_some(s->rows + t * s->step + d, dims - d), dims - d);
+        kept++;
+    }
+    return kept;
+}
+
+/* Takes the mean out of the first `columns` features, and optionally scales them to unit variance. */
+static void normalise(float *features, int frames, int dims, int columns, bool unit_variance) {
+    vec share = v_set(1.f / (float)frames);
+    EACH_VECTOR(d, columns) {
+        int width = columns - d;
+        vec sum = v_set(0), squares = sum, scale = v_set(1);
+        for (int t = 0; t < frames; t++) sum = v_add(sum, v_load_some(features + t * dims + d, width));
+        vec mean = v_mul(sum, share);
+        if (unit_variance) {
+            for (int t = 0; t < frames; t++) {
+                vec offset = v_sub(v_load_some(features + t * dims + d, width), mean);
+                squares = v_fma(offset, offset, squares);
+            }
+            scale = v_exp(v_mul(v_log(v_fma(squares, share, v_set(LEAST_FEATURE_VARIANCE))), v_set(-0.5f)));
+        }
+        for (int t = 0; t < frames; t++) {
+            float *at = features + t * dims + d;
+            v_store_some(at, v_mul(v_sub(v_load_some(at, width), mean), scale), width);
+        }
+    }
+}
+
+static void make_features(const esv_frontend *frontend, const esv_spectrogram *s, const float *means,
+                          float *work) {
+    int cepstra = frontend->settings.cepstra, dims = 2 * cepstra;
+    take_cepstra(frontend, s, means, work);
+    append_deltas(s, cepstra);
+    int frames = keep_speech(s, dims);
+    if (frontend->settings.normalisation == ESV_NORM_LEVEL) normalise(s->rows, frames, dims, 1, false);
+    if (frontend->settings.normalisation == ESV_NORM_MEAN_VARIANCE)
+        normalise(s->rows, frames, dims, dims, true);
+}

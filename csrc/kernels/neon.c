@@ -1,0 +1,93 @@
+/* NEON, 64- and 32-bit. On 32-bit ARM only intrinsics give vector code for floats. */
+#include "../internal.h"
+
+#ifdef ESV_HAS_NEON
+#ifndef __ARM_NEON
+#pragma GCC target("fpu=neon-vfpv4")
+#endif
+#include <arm_neon.h>
+
+#define KERNELS esv_kernels_neon
+#define KERNEL_NAME "neon"
+enum { LANES = 4 };
+typedef float32x4_t vec;
+
+#define v_set vdupq_n_f32
+#define v_load vld1q_f32
+#define v_store vst1q_f32
+#define v_add vaddq_f32
+#define v_sub vsubq_f32
+#define v_mul vmulq_f32
+#define v_min vminq_f32
+#define v_max vmaxq_f32
+
+#ifdef __aarch64__
+enum { TILE_ROWS = 6, TILE_VECTORS = 4 };
+#define v_div vdivq_f32
+#define v_sum vaddvq_f32
+#define v_largest vmaxvq_f32
+#define sum_of_bits vaddvq_u32
+static inline vec v_fma(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+#else
+enum { TILE_ROWS = 4, TILE_VECTORS = 2 };
+static inline vec v_fma(vec a, vec b, vec c) { return vmlaq_f32(c, a, b); }
+
+static inline vec v_div(vec a, vec b) {
+    vec inverse = vrecpeq_f32(b);
+    for (int step = 0; step < 2; step++) inverse = v_mul(inverse, vrecpsq_f32(b, inverse));
+    return v_mul(a, inverse);
+}
+
+static inline float v_sum(vec a) {
+    float32x2_t half = vadd_f32(vget_low_f32(a), vget_high_f32(a));
+    return vget_lane_f32(vpadd_f32(half, half), 0);
+}
+
+static inline float v_largest(vec a) {
+    float32x2_t half = vmax_f32(vget_low_f32(a), vget_high_f32(a));
+    return vget_lane_f32(vpmax_f32(half, half), 0);
+}
+
+static inline unsigned sum_of_bits(uint32x4_t a) {
+    uint32x2_t half = vadd_u32(vget_low_u32(a), vget_high_u32(a));
+    return vget_lane_u32(vpadd_u32(half, half), 0);
+}
+#endif
+
+static inline vec v_load_some(const float *from, int count) {
+    if (count >= LANES) return v_load(from);
+    vec a = vld1q_lane_f32(from, v_set(0), 0);
+    if (count > 1) a = vld1q_lane_f32(from + 1, a, 1);
+    return count > 2 ? vld1q_lane_f32(from + 2, a, 2) : a;
+}
+
+static inline void v_store_some(float *to, vec a, int count) {
+    if (count >= LANES) {
+        v_store(to, a);
+        return;
+    }
+    vst1q_lane_f32(to, a, 0);
+    if (count > 1) vst1q_lane_f32(to + 1, a, 1);
+    if (count > 2) vst1q_lane_f32(to + 2, a, 2);
+}
+
+static inline unsigned v_at_least(vec a, vec b) {
+    return sum_of_bits(vandq_u32(vcgeq_f32(a, b), (uint32x4_t){1, 2, 4, 8}));
+}
+
+static inline void v_zip(vec a, vec b, vec *low, vec *high) {
+    float32x4x2_t zipped = vzipq_f32(a, b);
+    *low = zipped.val[0];
+    *high = zipped.val[1];
+}
+
+static inline vec v_pow2(vec n) {
+    return vreinterpretq_f32_s32(vshlq_n_s32(vcvtq_s32_f32(v_add(n, v_set(127))), 23));
+}
+
+static inline vec v_exponent(vec x) {
+    return v_sub(vcvtq_f32_u32(vshrq_n_u32(vreinterpretq_u32_f32(x), 23)), v_set(127));
+}
+
+#include "body.h"
+#endif
