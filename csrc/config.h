@@ -17,5 +17,8 @@
 #ifndef ESV_MAX_COMPONENTS
 #define ESV_MAX_COMPONENTS 4096
 #endif
+#ifndef ESV_MAX_SUPERVECTORS
+#define ESV_MAX_SUPERVECTORS 2048 /* of a background, or of one person */
+#endif
 
 #endif

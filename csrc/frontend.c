@@ -6,15 +6,16 @@ enum { MIN_FRAME_LENGTH = 64, MIN_BANDS = 8, MIN_SEGMENT_FRAMES = 200 };
 static bool within(double value, double low, double high) { return value >= low && value <= high; }
 
 size_t esv_frontend_size(const esv_frontend_settings *s) {
-    bool valid =
-        within(s->sample_rate, 4000, 48000) && within(s->frame_length, MIN_FRAME_LENGTH, ESV_MAX_FFT) &&
-        within(s->frame_shift, s->frame_length / 8, s->frame_length) &&
-        within(s->bands, MIN_BANDS, ESV_MAX_BANDS) && within(s->low_hz, 0, s->high_hz - 500.0) &&
-        within(s->high_hz, 0, s->sample_rate / 2.0) && within(s->preemphasis, 0, 1) &&
-        within(s->energy_floor, 0, 1) && within(s->exponent, 0, 1) &&
-        within(s->cepstra, 1, esv_min(s->bands, ESV_MAX_DIMS / 2)) &&
-        within(s->normalisation, ESV_NORM_NONE, ESV_NORM_MEAN_VARIANCE) && within(s->detect_speech, 0, 1) &&
-        within(s->segment_frames, MIN_SEGMENT_FRAMES, ESV_MAX_SEGMENT_FRAMES);
+    bool valid = within(s->sample_rate, 4000, 48000) &&
+                 within(s->frame_length, MIN_FRAME_LENGTH, ESV_MAX_FFT) &&
+                 within(s->frame_shift, s->frame_length / 8, s->frame_length) &&
+                 within(s->bands, MIN_BANDS, ESV_MAX_BANDS) && within(s->low_hz, 0, s->high_hz - 500.0) &&
+                 within(s->high_hz, 0, s->sample_rate / 2.0) && within(s->preemphasis, 0, 1) &&
+                 within(s->energy_floor, 0, 1) && within(s->exponent, 0, 1) &&
+                 within(s->cepstra, 1, esv_min(s->bands, ESV_MAX_DIMS / 2)) &&
+                 within(s->normalisation, ESV_NORM_NONE, ESV_NORM_MEAN_VARIANCE) &&
+                 within(s->speech_margin_db, 0, 40) && within(s->speech_range_db, 10, 100) &&
+                 within(s->segment_frames, MIN_SEGMENT_FRAMES, ESV_MAX_SEGMENT_FRAMES);
     return valid ? sizeof(esv_frontend) : 0;
 }
 

@@ -110,13 +110,17 @@ void esv_stats_add(const esv_gmm *gmm, const esv_alignment *alignment, float *st
     gmm->kernels->add_stats(gmm, alignment, stats, squares);
 }
 
-static esv_status check_adaptation(const esv_gmm *gmm, const float *stats, float prior) {
+esv_status esv_check_stats(const esv_gmm *gmm, const float *stats) {
     const float *counts = stats + gmm->components * gmm->dims;
     if (!gmm->kernels->bounded(stats, (size_t)(gmm->components * (gmm->dims + 1)), ESV_SUM_LIMIT))
         return ESV_NOT_FINITE;
     for (int c = 0; c < gmm->components; c++)
         if (counts[c] < 0) return ESV_INVALID;
-    return prior >= 1e-9f && prior <= 1e6f ? ESV_OK : ESV_INVALID;
+    return ESV_OK;
+}
+
+static esv_status check_adaptation(const esv_gmm *gmm, const float *stats, float prior) {
+    return prior >= 1e-9f && prior <= 1e6f ? esv_check_stats(gmm, stats) : ESV_INVALID;
 }
 
 /* How far MAP moves the mean of component c: (z - n m) / (n + v / s). */

@@ -63,9 +63,14 @@ typedef struct {
     int panel; /* columns of a register tile */
     bool (*bounded)(const float *values, size_t count, float limit);
     float (*dot)(const float *a, const float *b, int count);
+    void (*add_scaled)(float *sums, float scale, const float *values, int count);
+    int (*arg_max)(const float *values, float sign, const float *offsets, int count);
+    void (*inner_products)(const float *a, int a_rows, const float *b, int b_rows, int length, float *out,
+                           int out_step);
     void (*multiply)(const esv_product *product);
     void (*band_energies)(const esv_frontend *frontend, const float *samples, float *work, float *rows);
-    void (*find_speech)(const esv_spectrogram *spectrogram, float *work);
+    void (*find_speech)(const esv_frontend_settings *settings, const esv_spectrogram *spectrogram,
+                        float *work);
     void (*mean_speech)(const esv_spectrogram *spectrogram, float *means);
     esv_heard (*classify_sound)(const esv_spectrogram *spectrogram, const float *means, float *work);
     void (*make_features)(const esv_frontend *frontend, const esv_spectrogram *spectrogram,
@@ -100,6 +105,9 @@ struct esv_gmm {
     int centre, spread;             /* the features' overall mean and variance */
     int constants, packed;          /* log-Gaussians = constants + [x, x * x] packed, x centred */
 };
+
+/* Whether statistics for this mixture are finite, with no negative count. */
+esv_status esv_check_stats(const esv_gmm *gmm, const float *stats);
 
 static inline const float *esv_gmm_array(const esv_gmm *gmm, int offset) {
     return (const float *)gmm + offset;

@@ -64,8 +64,8 @@ static esv_spectrogram mark_speech(esv_stream *stream) {
     esv_spectrogram open = {row(stream, stream->closed), stream->frames - stream->closed,
                             frontend->settings.bands, frontend->row_step,
                             (uint8_t *)array(stream, stream->speech)};
-    if (open.frames && frontend->settings.detect_speech)
-        frontend->kernels->find_speech(&open, array(stream, stream->work));
+    if (open.frames && frontend->settings.speech_margin_db > 0)
+        frontend->kernels->find_speech(&frontend->settings, &open, array(stream, stream->work));
     else
         memset(open.speech, 1, (size_t)open.frames);
     return open;
@@ -85,7 +85,7 @@ static void close_segment(esv_stream *stream, const esv_spectrogram *spectrogram
     if (!speech) return;
     frontend->kernels->mean_speech(spectrogram, means);
     esv_heard heard = ESV_HEARD_SPEECH;
-    if (frontend->settings.detect_speech)
+    if (frontend->settings.speech_margin_db > 0)
         heard = speech < MIN_SEGMENT_SPEECH ? ESV_HEARD_TOO_LITTLE
                                             : frontend->kernels->classify_sound(spectrogram, means, work);
     stream->heard[heard] = esv_min(stream->heard[heard], INT32_MAX - speech) + speech;

@@ -42,15 +42,27 @@ static bool bounded(const float *values, size_t count, float limit) {
 
 static inline float dot(const float *a, const float *b, int count) {
     vec sum = v_set(0);
-    EACH_VECTOR(i, count) sum = v_fma(v_load_some(a + i, count - i), v_load_some(b + i, count - i), sum);
+    EACH_VECTOR (i, count) sum = v_fma(v_load_some(a + i, count - i), v_load_some(b + i, count - i), sum);
     return v_sum(sum);
 }
 
 /* sums += scale * values */
 static inline void add_scaled(float *sums, float scale, const float *values, int count) {
-    EACH_VECTOR(i, count) {
+    EACH_VECTOR (i, count) {
         int left = count - i;
         v_store_some(sums + i,
                      v_fma(v_set(scale), v_load_some(values + i, left), v_load_some(sums + i, left)), left);
     }
+}
+
+/* Where sign * value + offset is largest. Both arrays are padded to whole cache lines. */
+static int arg_max(const float *values, float sign, const float *offsets, int count) {
+    vec peak = v_set(-INFINITY);
+    EACH_VECTOR (i, count) peak = v_max(peak, v_fma(v_load(values + i), v_set(sign), v_load(offsets + i)));
+    peak = v_set(v_largest(peak));
+    EACH_VECTOR (i, count) {
+        unsigned found = v_at_least(v_fma(v_load(values + i), v_set(sign), v_load(offsets + i)), peak);
+        if (found) return esv_min(i + __builtin_ctz(found), count - 1);
+    }
+    return 0;
 }

@@ -9,7 +9,7 @@ static void take_cepstra(const esv_frontend *frontend, const esv_spectrogram *s,
     int bands = s->bands;
     for (int first = 0; first < s->frames; first += 2 * TILE_ROWS) {
         int rows = esv_min(2 * TILE_ROWS, s->frames - first);
-        EACH_VECTOR(band, bands) {
+        EACH_VECTOR (band, bands) {
             vec mean = v_max(v_load_some(means + band, bands - band), v_set(LEAST_ENERGY));
             vec least = v_max(v_mul(mean, v_set(settings->energy_floor)), v_set(LEAST_ENERGY));
             vec log_mean = v_log(mean);
@@ -36,7 +36,7 @@ static void take_cepstra(const esv_frontend *frontend, const esv_spectrogram *s,
 static void append_deltas(const esv_spectrogram *s, int cepstra) {
     esv_spectrogram statics = *s;
     statics.bands = cepstra;
-    EACH_VECTOR(c, cepstra) {
+    EACH_VECTOR (c, cepstra) {
         vec far_back = load_bands(&statics, 0, c), back = far_back, here = far_back;
         vec ahead = load_bands(&statics, 1, c);
         for (int t = 0; t < s->frames; t++) {
@@ -54,8 +54,9 @@ static int keep_speech(const esv_spectrogram *s, int dims) {
     int kept = 0;
     for (int t = 0; t < s->frames; t++) {
         if (!s->speech[t]) continue;
-        EACH_VECTOR(d, dims)
-        v_store_some(s->rows + kept * dims + d, v_load_some(s->rows + t * s->step + d, dims - d), dims - d);
+        EACH_VECTOR (d, dims)
+            v_store_some(s->rows + kept * dims + d, v_load_some(s->rows + t * s->step + d, dims - d),
+                         dims - d);
         kept++;
     }
     return kept;
@@ -64,7 +65,7 @@ static int keep_speech(const esv_spectrogram *s, int dims) {
 /* Takes the mean out of the first `columns` features, and optionally scales them to unit variance. */
 static void normalise(float *features, int frames, int dims, int columns, bool unit_variance) {
     vec share = v_set(1.f / (float)frames);
-    EACH_VECTOR(d, columns) {
+    EACH_VECTOR (d, columns) {
         int width = columns - d;
         vec sum = v_set(0), squares = sum, scale = v_set(1);
         for (int t = 0; t < frames; t++) sum = v_add(sum, v_load_some(features + t * dims + d, width));

@@ -69,15 +69,15 @@ static inline float exponentiate_rows(float *values, int rows, int top) {
         for (int j = 0; j < top; j++) row[j] -= peak;
         removed += peak;
     }
-    EACH_VECTOR(i, rows * top)
-    v_store_some(values + i, v_exp(v_load_some(values + i, rows * top - i)), rows * top - i);
+    EACH_VECTOR (i, rows * top)
+        v_store_some(values + i, v_exp(v_load_some(values + i, rows * top - i)), rows * top - i);
     return removed;
 }
 
 /* One row of [x, x * x] for each frame, with x centred. */
 static inline void expand(const esv_gmm *gmm, const float *features, int frames, float *expanded, int step) {
     int dims = gmm->dims;
-    EACH_VECTOR(d, dims) {
+    EACH_VECTOR (d, dims) {
         vec centre = v_load_some(esv_gmm_array(gmm, gmm->centre) + d, dims - d);
         for (int t = 0; t < frames; t++) {
             vec x = v_sub(v_load_some(features + t * dims + d, dims - d), centre);
@@ -131,7 +131,7 @@ static void add_stats(const esv_gmm *gmm, const esv_alignment *alignment, float 
         const uint16_t *chosen = alignment->gaussians + t * top;
         const float *posterior = alignment->posteriors + t * top;
         for (int j = 0; j < top; j++) counts[chosen[j]] += posterior[j];
-        EACH_VECTOR(d, dims) {
+        EACH_VECTOR (d, dims) {
             vec x = v_load_some(alignment->features + t * dims + d, dims - d);
             for (int j = 0; j < top; j++) {
                 int at = chosen[j] * dims + d;
@@ -163,7 +163,7 @@ static double score(const esv_gmm *gmm, const esv_alignment *alignment, const fl
         total += exponentiate_rows(ratios, frames, top);
         for (int t = 0; t < GROUP; t++)
             means[t] = t < frames ? dot(ratios + t * top, posteriors + t * top, top) : 1;
-        EACH_VECTOR(t, GROUP) total += v_sum(v_log(v_load(means + t)));
+        EACH_VECTOR (t, GROUP) total += v_sum(v_log(v_load(means + t)));
     }
     return total;
 }

@@ -36,7 +36,45 @@ static void multiply(const esv_product *p) {
             if (width >= PANEL)
                 multiply_tile(p, right, row, column, TILE_VECTORS, LANES);
             else
-                EACH_VECTOR(i, width) multiply_tile(p, right + i, row, column + i, 1, width - i);
+                EACH_VECTOR (i, width) multiply_tile(p, right + i, row, column + i, 1, width - i);
+        }
+    }
+}
+
+enum { DOT_ROWS = 4 };
+
+ALWAYS_INLINE void add_dots(vec sums[DOT_ROWS][TILE_VECTORS], const float **a, const float **b, int k,
+                            int width) {
+    vec from_b[TILE_VECTORS];
+    UNROLL for (int j = 0; j < TILE_VECTORS; j++) from_b[j] = v_load_some(b[j] + k, width);
+    UNROLL for (int i = 0; i < DOT_ROWS; i++) {
+        vec from_a = v_load_some(a[i] + k, width);
+        UNROLL for (int j = 0; j < TILE_VECTORS; j++) sums[i][j] = v_fma(from_a, from_b[j], sums[i][j]);
+    }
+}
+
+/* out = a b', for long rows that are not worth transposing. Keep a_rows small enough for the cache. */
+static void inner_products(const float *a, int a_rows, const float *b, int b_rows, int length, float *out,
+                           int out_step) {
+    for (int column = 0; column < b_rows; column += TILE_VECTORS) {
+        for (int row = 0; row < a_rows; row += DOT_ROWS) {
+            const float *from_a[DOT_ROWS], *from_b[TILE_VECTORS];
+            vec sums[DOT_ROWS][TILE_VECTORS];
+            UNROLL for (int j = 0; j < TILE_VECTORS; j++) from_b[j] =
+                b + (ptrdiff_t)esv_min(column + j, b_rows - 1) * length;
+            UNROLL for (int i = 0; i < DOT_ROWS; i++) {
+                from_a[i] = a + (ptrdiff_t)esv_min(row + i, a_rows - 1) * length;
+                UNROLL for (int j = 0; j < TILE_VECTORS; j++) sums[i][j] = v_set(0);
+            }
+            int k = 0;
+            for (; k + LANES <= length; k += LANES) add_dots(sums, from_a, from_b, k, LANES);
+            if (k < length) add_dots(sums, from_a, from_b, k, length - k);
+            UNROLL for (int i = 0; i < DOT_ROWS; i++) {
+                UNROLL for (int j = 0; j < TILE_VECTORS; j++) {
+                    if (row + i < a_rows && column + j < b_rows)
+                        out[(row + i) * out_step + column + j] = v_sum(sums[i][j]);
+                }
+            }
         }
     }
 }

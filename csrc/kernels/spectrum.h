@@ -37,7 +37,7 @@ ALWAYS_INLINE void transpose(vec square[LANES]) {
 /* Lays LANES frames side by side, without their DC offset, pre-emphasised, windowed and zero-padded. */
 static void window_frames(const esv_frontend *frontend, const float *samples, float *work) {
     int length = frontend->settings.frame_length, shift = frontend->settings.frame_shift;
-    EACH_VECTOR(i, length) {
+    EACH_VECTOR (i, length) {
         vec square[LANES];
         UNROLL for (int lane = 0; lane < LANES; lane++) square[lane] = v_load(samples + lane * shift + i);
         transpose(square);
@@ -115,7 +115,7 @@ static void band_energies(const esv_frontend *frontend, const float *samples, fl
     power_spectrum(frontend, work);
     int bands = frontend->settings.bands;
     const float *weight = frontend->band_weights;
-    EACH_VECTOR(first, bands) {
+    EACH_VECTOR (first, bands) {
         vec square[LANES];
         for (int i = 0; i < LANES; i++) {
             vec sum = v_set(LEAST_ENERGY);

@@ -6,11 +6,9 @@ enum {
     MIN_RUN = 6,       /* frames: anything shorter is a click */
     MOVEMENT_LAG = 3   /* frames: the nearest whose windows do not overlap */
 };
-#define SPEECH_OVER_FLOOR 6.3f /* 8 dB, averaged over the bands */
-#define FLOOR_UNDER_PEAK 1e-4f /* so that a silent background marks the same frames as a quiet one */
 #define MIN_MOVEMENT 0.26f
 #define MIN_BREADTH 0.2f
-#define MIN_TREBLE 2e-5f
+#define MIN_TREBLE 4e-5f
 
 static inline vec load_bands(const esv_spectrogram *s, int frame, int band) {
     return v_load_some(s->rows + esv_max(0, esv_min(frame, s->frames - 1)) * s->step + band, s->bands - band);
@@ -37,13 +35,14 @@ static vec block_minima(const esv_spectrogram *s, int band, float *minima) {
 }
 
 /* Writes 1 / floor for each block and band. The floor is the highest minimum of any window that covers
- * or touches the block: it passes under words, but follows a step in the noise at once, either way. */
-static void noise_floor(const esv_spectrogram *s, float *inverse, float *work) {
+ * or touches the block: it passes under words, but follows a step in the noise at once, either way.
+ * It stays within `under_peak` of the peak, so a silent background marks the same frames as a quiet one. */
+static void noise_floor(const esv_spectrogram *s, float under_peak, float *inverse, float *work) {
     int blocks = esv_blocks(s->frames, ESV_FLOOR_BLOCK), window = esv_min(FLOOR_WINDOW, blocks);
     int windows = blocks - window + 1;
     float *minima = work, *window_minima = work + blocks * LANES;
-    EACH_VECTOR(band, s->bands) {
-        vec lowest = v_fma(block_minima(s, band, minima), v_set(FLOOR_UNDER_PEAK), v_set(100 * LEAST_ENERGY));
+    EACH_VECTOR (band, s->bands) {
+        vec lowest = v_fma(block_minima(s, band, minima), v_set(under_peak), v_set(100 * LEAST_ENERGY));
         for (int w = 0; w < windows; w++) {
             vec least = v_load(minima + w * LANES);
             for (int b = w + 1; b < w + window; b++) least = v_min(least, v_load(minima + b * LANES));
@@ -59,12 +58,14 @@ static void noise_floor(const esv_spectrogram *s, float *inverse, float *work) {
     }
 }
 
-static void find_speech(const esv_spectrogram *s, float *work) {
-    noise_floor(s, work, work + esv_blocks(s->frames, ESV_FLOOR_BLOCK) * s->bands);
+static void find_speech(const esv_frontend_settings *settings, const esv_spectrogram *s, float *work) {
+    float needed = powf(10, settings->speech_margin_db / 10) * (float)s->bands;
+    noise_floor(s, powf(10, -settings->speech_range_db / 10), work,
+                work + esv_blocks(s->frames, ESV_FLOOR_BLOCK) * s->bands);
     int run = 0;
     for (int t = 0; t < s->frames; t++) {
         float over_floor = dot(s->rows + t * s->step, work + t / ESV_FLOOR_BLOCK * s->bands, s->bands);
-        run = over_floor > SPEECH_OVER_FLOOR * (float)s->bands ? run + 1 : 0;
+        run = over_floor > needed ? run + 1 : 0;
         s->speech[t] = run >= MIN_RUN;
         if (run == MIN_RUN) memset(s->speech + t - (MIN_RUN - 1), 1, MIN_RUN);
     }
@@ -72,7 +73,7 @@ static void find_speech(const esv_spectrogram *s, float *work) {
 
 /* Each band's mean over the speech frames, of which there must be one. */
 static void mean_speech(const esv_spectrogram *s, float *means) {
-    EACH_VECTOR(band, s->bands) {
+    EACH_VECTOR (band, s->bands) {
         vec sum = v_set(0);
         int count = 0;
         for (int t = 0; t < s->frames; t++) {
@@ -90,9 +91,9 @@ static float breadth(const esv_spectrogram *s) {
     for (int t = 0; t < s->frames; t++) {
         if (!s->speech[t]) continue;
         vec peak = v_set(0);
-        EACH_VECTOR(band, s->bands) peak = v_max(peak, load_bands(s, t, band));
+        EACH_VECTOR (band, s->bands) peak = v_max(peak, load_bands(s, t, band));
         vec level = v_set(v_largest(peak) / 100);
-        EACH_VECTOR(band, s->bands) strong += __builtin_popcount(v_at_least(load_bands(s, t, band), level));
+        EACH_VECTOR (band, s->bands) strong += __builtin_popcount(v_at_least(load_bands(s, t, band), level));
         all += s->bands;
     }
     return (float)strong / (float)all;
@@ -112,7 +113,7 @@ static float movement(const esv_spectrogram *s, const float *means, float *work)
         int now = t % RING, then = (t + 1) % RING;
         float *late = ring + now * bands, *early = ring + then * bands;
         vec sum = v_set(0);
-        EACH_VECTOR(band, bands) {
+        EACH_VECTOR (band, bands) {
             vec ratio = v_mul(load_bands(s, t, band), v_load_some(inverse + band, bands - band));
             vec compressed = v_log(v_fma(ratio, v_set(100), v_set(1))); /* 0 in the unused lanes */
             v_store_some(late + band, compressed, bands - band);
@@ -134,12 +135,12 @@ static float movement(const esv_spectrogram *s, const float *means, float *work)
     return (products - mean_shapes / total) / total;
 }
 
-/* The share of the energy in the top eighth of the bands: above 5.3 kHz in 16 kHz audio. */
+/* The share of the energy in the top bands: above 4.4 kHz with the default front end. */
 static float treble(const float *means, int bands) {
     float top = 0, all = 0;
     for (int band = 0; band < bands; band++) {
         all += means[band];
-        if (band >= bands - bands / 8) top += means[band];
+        if (band >= bands - bands * 3 / 16) top += means[band];
     }
     return top / all;
 }
