@@ -1,0 +1,125 @@
+"""Reads audio files block by block, and notices those that libsndfile would silently read in part."""
+
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import soundfile
+
+from .core import Floats
+from .errors import AudioError
+
+_BLOCK_SAMPLES = 1 << 16
+_HEADER_BYTES = 4096
+# Writers to a pipe cannot know the length, and put about 2 or 4 GiB.
+_PLACEHOLDER_BYTES = 0x7F00_0000
+_PLACEHOLDER_FRAMES = 1 << 40
+# Some writers count the header in the length.
+_SLACK_BYTES = 64
+_CHUNK_MISMATCH = re.compile(
+    r"^ *(?:RIFF|RIFX|riff|Riff size|FORM|data) *: (\d+) \(should be (\d+)\)", re.MULTILINE
+)
+_CUT_OFF = "the file is cut off or damaged"
+
+
+class AudioFile(NamedTuple):
+    rate: int
+    frames: int | None  # None if the file does not say
+    blocks: Iterator[Floats]
+
+
+class _ForwardOnly(soundfile.SoundFile):  # type: ignore[misc]
+    def __init__(self, descriptor: int) -> None:
+        # libsndfile closes a descriptor that it fails to open, whatever it is told, so it gets its own.
+        super().__init__(os.dup(descriptor))
+
+    def seekable(self) -> bool:
+        # Otherwise soundfile seeks after each read, which garbles MP3 and fails on FLAC without a length.
+        return False
+
+
+@contextmanager
+def open_audio(path: str | os.PathLike[str]) -> Iterator[AudioFile]:
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(Path(path).open("rb", buffering=0))
+            sound, piped = _open_decoder(file, stack)
+        except soundfile.LibsndfileError:
+            raise AudioError("not a readable audio file (WAV, FLAC, Ogg and MP3 work)") from None
+        except (OSError, ValueError) as error:
+            raise AudioError(getattr(error, "strerror", None) or str(error)) from None
+        if _header_shows_a_cut(sound.extra_info):
+            raise AudioError(_CUT_OFF)
+        unknown = sound.frames >= _PLACEHOLDER_FRAMES or (piped and sound.format != "MP3")
+        frames = None if unknown else sound.frames
+        yield AudioFile(sound.samplerate, frames, _blocks(sound, frames))
+
+
+def _open_decoder(file: BinaryIO, stack: ExitStack) -> tuple[soundfile.SoundFile, bool]:
+    """The decoder, and whether it reads from a pipe."""
+    if file.seekable() and not os.pread(file.fileno(), 1, 0):
+        raise AudioError("the file is empty")
+    sound = stack.enter_context(_ForwardOnly(file.fileno()))
+    no_length = sound.format in ("WAV", "WAVEX") and not sound.frames
+    if not file.seekable() or not (no_length or sound.format == "MP3"):
+        return sound, not file.seekable()
+    # libsndfile stops at a WAV length of 0, and at its own guess of an MP3's. A pipe it reads to the end.
+    file.seek(_after_id3_tags(file.fileno()))
+    header = file.read(_HEADER_BYTES)
+    if no_length:
+        header = header.replace(b"data\0\0\0\0", b"data\0\0\0\x7f", 1)
+    return stack.enter_context(_ForwardOnly(stack.enter_context(_pipe(header, file)))), True
+
+
+def _after_id3_tags(descriptor: int) -> int:
+    """In a pipe, libsndfile cannot skip a long tag such as cover art."""
+    start = 0
+    while (tag := os.pread(descriptor, 10, start)).startswith(b"ID3"):
+        start += 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:])))
+    return start
+
+
+@contextmanager
+def _pipe(header: bytes, rest: BinaryIO) -> Iterator[int]:
+    reading, writing = os.pipe()
+
+    def fill() -> None:
+        with suppress(BrokenPipeError), os.fdopen(writing, "wb") as pipe:
+            pipe.write(header)
+            shutil.copyfileobj(rest, pipe)
+
+    filler = threading.Thread(target=fill)
+    filler.start()
+    try:
+        yield reading
+    finally:
+        os.close(reading)
+        filler.join()
+
+
+def _header_shows_a_cut(log: str) -> bool:
+    if "lacks an end-of-stream bit" in log and "Junk after the last page" in log:
+        return True
+    return any(
+        int(actual) + _SLACK_BYTES < int(declared) < _PLACEHOLDER_BYTES
+        for declared, actual in _CHUNK_MISMATCH.findall(log)
+    )
+
+
+def _blocks(sound: soundfile.SoundFile, expected_frames: int | None) -> Iterator[Floats]:
+    buffer = np.empty((max(1, _BLOCK_SAMPLES // sound.channels), sound.channels), np.float32)
+    frames = 0
+    try:
+        while len(block := sound.read(out=buffer)):
+            frames += len(block)
+            yield block
+    except soundfile.LibsndfileError:
+        raise AudioError(_CUT_OFF) from None
+    if frames < (expected_frames or 0):
+        raise AudioError(_CUT_OFF)

@@ -1,0 +1,137 @@
+"""The command line: its arguments, its output and its exit status."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import NoReturn
+
+from . import __version__, commands
+from .errors import Error
+from .model import REFERENCE_RATE
+from .settings import RECIPES, Priors
+from .systems import MODES, SYSTEM_NAMES
+
+_ERROR = commands.EXIT_STATUS["error"]
+_INTERRUPTED = 130
+
+
+def number_or_auto(text: str) -> float | str:
+    return text if text == "auto" else float(text)
+
+
+def _add_setup(parser: argparse.ArgumentParser, title: str) -> None:
+    group = parser.add_argument_group(title)
+    group.add_argument("--mode", choices=MODES, help="a pass-phrase (the default) or any speech")
+    systems = ", ".join(SYSTEM_NAMES)
+    group.add_argument("--system", choices=SYSTEM_NAMES, metavar="NAME", help=systems)
+    group.add_argument("--model", metavar="FILE", help="from `edgesv train` (default: the bundled model)")
+
+
+def _add_rate(parser: argparse.ArgumentParser) -> None:
+    meaning = "share of strangers' attempts that may pass (default: %(default)s)"
+    parser.add_argument(
+        "--false-accept-rate", type=float, default=REFERENCE_RATE, metavar="RATE", help=meaning
+    )
+
+
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    layout = "one speaker's recordings, or a folder for each speaker"
+    parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help=layout)
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the model to write")
+    parser.add_argument("--recipe", choices=RECIPES, default="default", help="front end and priors")
+    parser.add_argument("--components", type=int, metavar="N", help="Gaussians (default: the recipe's)")
+    parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model (default: 0)")
+    group = parser.add_argument_group("priors (default: the recipe's)")
+    for prior in fields(Priors):
+        parse, meaning = prior.type, prior.metadata["help"]
+        if prior.name == "tau":
+            parse, meaning = number_or_auto, f"{meaning}, or auto to cross-validate"
+        group.add_argument(f"--{prior.name.replace('_', '-')}", type=parse, metavar="VALUE", help=meaning)
+
+
+def _parser() -> argparse.ArgumentParser:
+    statuses = "Exit status: 0 accept or success, 1 reject, 2 error, 3 retry."
+    parser = argparse.ArgumentParser("edgesv", description="Offline speaker verification.", epilog=statuses)
+    parser.add_argument("--version", action="version", version=f"edgesv {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(
+        name: str,
+        action: Callable[[argparse.Namespace], commands.Result],
+        job: str,
+        store_help: str = "the store (default: %(default)s)",
+    ) -> argparse.ArgumentParser:
+        sub = subparsers.add_parser(name, help=job, description=job, epilog=statuses)
+        sub.set_defaults(action=action)
+        sub.add_argument("--store", default="edgesv.db", metavar="PATH", help=store_help)
+        sub.add_argument("--json", action="store_true", help="print one line of JSON")
+        return sub
+
+    command("demo", commands.demo, "enrol and verify the bundled synthetic voices", argparse.SUPPRESS)
+
+    sub = command("enroll", commands.enroll, "enrol a person from recordings")
+    sub.add_argument("name", metavar="NAME")
+    sub.add_argument("files", nargs="+", metavar="FILE", help="one take, or a folder of takes")
+    sub.add_argument("--replace", action="store_true", help="replace the person if they are enrolled")
+    _add_setup(sub, "fixed when the store is created")
+
+    sub = command("verify", commands.verify, "is this the named person?")
+    sub.add_argument("name", metavar="NAME")
+    sub.add_argument("file", metavar="FILE")
+    _add_rate(sub)
+
+    sub = command("identify", commands.identify, "who is this?")
+    sub.add_argument("file", metavar="FILE")
+    _add_rate(sub)
+
+    command("list", commands.list_people, "list the enrolled people")
+    command("remove", commands.remove, "erase a person").add_argument("name", metavar="NAME")
+    _add_training(command("train", commands.train, "train a model", argparse.SUPPRESS))
+
+    sub = command(
+        "evaluate",
+        commands.evaluate,
+        "measure error rates on recordings",
+        "take the mode, system and model from this store",
+    )
+    sub.add_argument(
+        "site", type=Path, metavar="SITE", help="a folder with enroll/<person>/ and test/<person>/"
+    )
+    sub.add_argument("--plot", type=Path, metavar="FILE", help="draw the DET curve (.png, .svg or .pdf)")
+    _add_rate(sub)
+    _add_setup(sub, "what to measure")
+    sub.set_defaults(store=None)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    try:
+        result: commands.Result = args.action(args)
+        print(json.dumps(result.data) if args.json else result.text, flush=True)
+    except (Error, OSError) as error:
+        print(f"edgesv: {error}", file=sys.stderr)
+        return _ERROR
+    return result.status
+
+
+def run() -> NoReturn:
+    """The program: `main`, with the process's own streams set up."""
+    if sys.stdout:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.stderr:
+        # The MP3 decoder prints its own notes on descriptor 2. Python keeps the real one.
+        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except Exception as bug:
+        # Python's own status for a crash is 1, which a caller would read as a rejection.
+        sys.excepthook(type(bug), bug, bug.__traceback__)
+        sys.exit(_ERROR)

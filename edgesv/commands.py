@@ -1,0 +1,146 @@
+"""What each command does. Each returns what to print and the exit status."""
+
+import os
+from argparse import Namespace
+from dataclasses import asdict, fields, replace
+from typing import NamedTuple
+
+from .choices import Setup
+from .core import BEST_KERNEL
+from .decision import EXPLANATIONS, Decision
+from .errors import Error
+from .model import load_model
+from .settings import RECIPES, Priors
+from .systems import DEFAULT_SYSTEM, MODES
+from .verifier import Verifier, check_false_accept_rate
+
+EXIT_STATUS = {"accept": 0, "reject": 1, "error": 2, "retry": 3}
+
+
+class Result(NamedTuple):
+    text: str
+    data: object  # for --json
+    status: int = 0
+
+
+def _describe(decision: Decision) -> str:
+    parts = [decision.name] if decision.accepted else [EXPLANATIONS[decision.reason or ""]]
+    if decision.score is not None:
+        parts.append(f"(score {decision.score:.2f}, threshold {decision.threshold:.2f})")
+    return f"{decision.outcome}: {' '.join(map(str, parts))}"
+
+
+def _decided(decision: Decision) -> Result:
+    return Result(_describe(decision), asdict(decision), EXIT_STATUS[decision.outcome])
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def enroll(args: Namespace) -> Result:
+    with Verifier(args.store, mode=args.mode, system=args.system, model=args.model) as door:
+        person = door.enroll(args.name, args.files, replace=args.replace)
+    amount = f"{_count(person.takes, 'take')}, {person.speech_seconds:.1f} s of speech"
+    return Result(f"enrolled {person.name}: {amount}", person._asdict())
+
+
+def verify(args: Namespace) -> Result:
+    with Verifier(args.store, false_accept_rate=args.false_accept_rate) as door:
+        return _decided(door.verify(args.name, args.file))
+
+
+def identify(args: Namespace) -> Result:
+    with Verifier(args.store, false_accept_rate=args.false_accept_rate) as door:
+        return _decided(door.identify(args.file))
+
+
+def list_people(args: Namespace) -> Result:
+    with Verifier(args.store) as door:
+        people = door.details()
+    width = max((len(person.name) for person in people), default=0)
+    lines = [
+        f"{name:{width}}  enrolled {enrolled_at}  {_count(takes, 'take')}, {seconds:.1f} s of speech"
+        for name, enrolled_at, takes, seconds in people
+    ]
+    return Result("\n".join(lines) or "nobody is enrolled", [person._asdict() for person in people])
+
+
+def remove(args: Namespace) -> Result:
+    with Verifier(args.store) as door:
+        door.remove(args.name)
+    return Result(f"removed {args.name}", {"removed": args.name})
+
+
+def demo(_: Namespace) -> Result:
+    from .demo import RESIDENTS, STRANGER, run_demo
+
+    steps = list(run_demo())
+    wrong = sum(not step.correct for step in steps)
+    lines = [
+        "Three synthetic voices say the same pass-phrase.",
+        f"Enrolled {' and '.join(RESIDENTS)}, three takes each. {STRANGER} is a stranger.\n",
+        f"{'speaker':20}{'claims to be':16}decision",
+        *(f"{step.speaker:20}{step.claim or '(identify)':16}{_describe(step.decision)}" for step in steps),
+        f"\n{len(steps) - wrong} of {len(steps)} decisions are right. Kernel: {BEST_KERNEL}.",
+    ]
+    attempts = [{"speaker": step.speaker, "claim": step.claim, **asdict(step.decision)} for step in steps]
+    data = {"passed": not wrong, "synthetic": True, "kernel": BEST_KERNEL, "attempts": attempts}
+    return Result("\n".join(lines), data, 1 if wrong else 0)
+
+
+def train(args: Namespace) -> Result:
+    from . import training
+
+    if os.path.isdir(args.out):
+        raise Error(f"--out names a folder, {os.fspath(args.out)!r}; give a file name")
+    recipe = RECIPES[args.recipe]
+    given = {
+        prior.name: value
+        for prior in fields(Priors)
+        if (value := getattr(args, prior.name)) not in (None, "auto")
+    }
+    components = recipe.components if args.components is None else args.components
+    recipe = replace(recipe, components=components, priors=replace(recipe.priors, **given))
+    model, summary = training.train(args.folders, recipe, args.out.parent, args.seed, args.tau == "auto")
+    model.save(args.out)
+    lines = [
+        f"wrote {args.out}: {summary.components} Gaussians from "
+        f"{summary.speech_seconds / 60:.1f} minutes of speech "
+        f"({_count(summary.speakers, 'speaker')}, {_count(summary.recordings, 'recording')})"
+    ]
+    if summary.skipped_recordings:
+        lines.append(f"left out {_count(summary.skipped_recordings, 'recording')} without usable speech")
+    if summary.eer_by_tau:
+        rates = ", ".join(f"{tau:g}: {eer:.2f}%" for tau, eer in summary.eer_by_tau.items())
+        lines.append(f"chose tau = {summary.tau:g}; cross-validated equal error rates: {rates}")
+    lines.append("its thresholds are estimates; check them on your door with `edgesv evaluate`")
+    return Result("\n".join(lines), {"model": os.fspath(args.out), **asdict(summary)})
+
+
+def evaluate(args: Namespace) -> Result:
+    from . import evaluation
+
+    if args.plot:  # first, so that a missing matplotlib does not waste the run
+        from .plot import save_det
+    if args.store:
+        with Verifier(args.store, mode=args.mode, system=args.system, model=args.model) as door:
+            setup = door.stored_setup()
+    else:
+        setup = Setup(load_model(args.model), args.mode or MODES[0], args.system or DEFAULT_SYSTEM)
+    report, trials = evaluation.evaluate(args.site, setup, check_false_accept_rate(args.false_accept_rate))
+    lines = [
+        f"{report.system}, {report.mode} mode: {report.people} enrolled, "
+        f"{report.genuine_trials:,} genuine and {report.impostor_trials:,} impostor trials",
+        f"equal error rate        {report.eer:.2f}%",
+        f"minimum detection cost  {report.min_dcf:.3f}",
+        f"threshold               {report.threshold:.2f}",
+        f"false accepts           {report.far:.2f}%",
+        f"false rejects           {report.frr:.2f}% (retries among them: {report.genuine_retries})",
+        *(f"could not enrol {name}: {cause}" for name, cause in report.failed_to_enroll.items()),
+    ]
+    if args.plot:
+        title = os.fsencode(args.site.absolute().name).decode(errors="replace")
+        save_det(args.plot, title, {report.system: trials}, report.threshold)
+        lines.append(f"wrote {args.plot}")
+    return Result("\n".join(lines), asdict(report))

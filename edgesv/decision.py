@@ -1,0 +1,32 @@
+"""The answer to an attempt, and the reasons behind it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+EXPLANATIONS = {
+    "no_speech": "no speech was heard",
+    "too_little_speech": "there is too little speech",
+    "not_speech": "the sound is not speech, or noise drowns it",
+    "narrow_band": "the upper frequencies are missing, as in telephone audio or an upsampled recording",
+    "different_voice": "the voice does not match",
+    "nobody_enrolled": "nobody is enrolled",
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`name` is the claimed name after `verify`; after `identify` it is None unless someone was accepted."""
+
+    outcome: Literal["accept", "reject", "retry"]
+    name: str | None
+    score: float | None
+    threshold: float
+    reason: str | None
+
+    @property
+    def accepted(self) -> bool:
+        return self.outcome == "accept"
+
+    def __bool__(self) -> bool:
+        # Otherwise `if door.verify(...)` would open for everyone.
+        return self.accepted

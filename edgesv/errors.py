@@ -1,0 +1,29 @@
+"""Every error that a user can meet. Each message is one line."""
+
+
+class Error(Exception):
+    """The base of all edgesv errors, and the error for a bad argument."""
+
+
+class AudioError(Error):
+    """The audio cannot be read, or cannot be used with this model."""
+
+
+class EnrollmentError(Error):
+    """The enrolment was refused and nothing changed. `reason` says why, for programs."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class ModelError(Error):
+    """The model is missing, damaged or of a newer format."""
+
+
+class StoreError(Error):
+    """The store is missing, damaged, unwritable or not the one that was asked for."""
+
+
+class UnknownPersonError(Error):
+    """Nobody of that name is enrolled."""

@@ -1,0 +1,109 @@
+"""Error rates on a site: a folder with enroll/<person>/ and test/<person>/."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .choices import Setup
+from .core import Floats
+from .enrollment import check_enough, check_not_too_much, check_take, normal_name
+from .errors import EnrollmentError, Error
+from .folders import people_in
+from .listening import Speech, listen
+from .metrics import Trials
+from .parallel import in_parallel, with_progress
+from .roster import temporary_roster
+from .trials import score_attempts
+
+
+@dataclass(frozen=True)
+class Report:
+    """Rates are in percent. A retry counts as a rejection at every threshold."""
+
+    mode: str
+    system: str
+    eer: float
+    min_dcf: float
+    threshold: float
+    far: float
+    frr: float
+    people: int
+    genuine_trials: int
+    impostor_trials: int
+    genuine_retries: int
+    failed_to_enroll: dict[str, str]
+
+
+class Site:
+    """Reads on all cores, a few recordings ahead."""
+
+    def __init__(self, folder: Path, setup: Setup) -> None:
+        self.refused: dict[str, str] = {}
+        self._setup = setup
+        self._enroll, self._test = (_people(folder, part) for part in ("enroll", "test"))
+
+    def enrollments(self) -> Iterator[tuple[str, list[Floats]]]:
+        """Those that a Verifier would take. The others end up in `refused`."""
+        frontend = self._setup.model.frontend
+        heard = in_parallel(lambda paths: [listen(frontend, path) for path in paths], self._enroll.values())
+        for (name, paths), clips in zip(
+            self._enroll.items(), with_progress(heard, "Enrolling", len(self._enroll)), strict=True
+        ):
+            try:
+                takes = [check_take(clip, repr(path.name)) for clip, path in zip(clips, paths, strict=True)]
+                check_not_too_much(len(takes), self._setup.seconds(takes))
+                check_enough(self._setup.mode, self._setup.seconds(takes))
+            except EnrollmentError as error:
+                self.refused[name] = str(error)
+            else:
+                yield name, takes
+
+    def attempts(self) -> Iterator[tuple[str, Speech]]:
+        clips = [(name, path) for name, paths in self._test.items() for path in paths]
+        heard = in_parallel(lambda clip: (clip[0], listen(self._setup.model.frontend, clip[1])), clips)
+        yield from with_progress(heard, "Testing", len(clips))
+
+
+def _people(site: Path, part: str) -> dict[str, list[Path]]:
+    found = people_in(site / part) if os.path.isdir(site / part) else {}
+    if not found:
+        raise Error(f"{os.fspath(site)!r} is not a site: it has no recordings in {part}/<person>/")
+    people: dict[str, list[Path]] = {}
+    for name, paths in found.items():
+        people.setdefault(normal_name(name) or ascii(name), []).extend(paths)
+    return people
+
+
+def evaluate(folder: Path, setup: Setup, false_accept_rate: float) -> tuple[Report, Trials]:
+    """Enrols everyone in one store, and tries every test recording against every one of them."""
+    site = Site(folder, setup)
+    with temporary_roster(setup) as roster:
+        for name, takes in site.enrollments():
+            roster.add(name, takes)
+        people = len(roster.store.people())
+        if not people:
+            name, cause = next(iter(site.refused.items()))
+            raise Error(f"nobody could be enrolled; for {name!r}, {cause}")
+        trials = score_attempts(roster, site.attempts())
+    if not len(trials.genuine):
+        raise Error("there are no genuine trials: no folder in test/ has the name of an enrolled person")
+    if not len(trials.impostor):
+        raise Error("there are no impostor trials: a site needs at least two people")
+    threshold = setup.threshold(false_accept_rate)
+    report = Report(
+        setup.mode,
+        setup.system,
+        trials.eer(),
+        trials.min_dcf(),
+        threshold,
+        *trials.errors_at(threshold),
+        people,
+        len(trials.genuine),
+        len(trials.impostor),
+        int(np.isneginf(trials.genuine).sum()),
+        site.refused,
+    )
+    return report, trials

@@ -1,0 +1,143 @@
+"""Audio at any rate and with any number of channels, to the features of its speech."""
+
+import os
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .core import Floats, Frontend, Stream
+from .errors import AudioError
+
+FilePath = str | os.PathLike[str]
+Audio = FilePath | tuple[ArrayLike, float]
+
+MAX_SECONDS = 600
+MAX_RATE = 384_000
+MAX_CHANNELS = 32
+MIN_SPEECH_SECONDS = 0.6
+_BLOCK_FRAMES = 1 << 16
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real)
+
+
+class Speech(NamedTuple):
+    features: Floats
+    retry_reason: str | None  # None when the features may be scored
+
+
+class Listener:
+    """Follows one recording. Each channel is heard alone and the one with the most speech wins, because
+    a mix would cancel an inverted channel and take in the hiss of a dead one."""
+
+    def __init__(self, frontend: Frontend, rate: float) -> None:
+        needed = frontend.settings.sample_rate
+        if not (is_number(rate) and 0 < rate <= MAX_RATE):
+            raise AudioError(f"the sample rate must be a number of Hz up to {MAX_RATE}, not {rate!r}")
+        if rate < needed:
+            raise AudioError(
+                f"{rate:g} Hz audio lacks frequencies that this {needed} Hz model needs; "
+                f"record at {needed} Hz or more"
+            )
+        self._frontend = frontend
+        self._rate = float(rate)
+        self._frames = 0
+        self._streams: list[Stream] = []
+        self._resampler: Any = None
+        self._open = True
+
+    def refuse_if_too_long(self, frames: int) -> None:
+        if frames > MAX_SECONDS * self._rate:
+            raise AudioError(f"the recording is longer than the limit of {MAX_SECONDS // 60} minutes")
+
+    def feed(self, samples: ArrayLike) -> None:
+        # After a failure the recording has a gap, so it stays closed.
+        self._close()
+        block = _as_frames(samples)
+        self._frames += len(block)
+        self.refuse_if_too_long(self._frames)
+        for start in range(0, len(block), _BLOCK_FRAMES):
+            self._feed_channels(_as_float32(block[start : start + _BLOCK_FRAMES]))
+        self._open = True
+
+    def progress(self) -> int:
+        """An estimate of the frames of speech so far."""
+        return max((stream.progress() for stream in self._streams), default=0)
+
+    def finish(self) -> Speech:
+        self._close()
+        if not self._streams:
+            raise AudioError("the recording is empty")
+        if self._resampler:
+            self._feed_channels(np.empty((0, len(self._streams)), np.float32), last=True)
+        needed = round(MIN_SPEECH_SECONDS * self._frontend.settings.frames_per_second)
+        channels = [Speech(stream.finish(), stream.retry_reason(needed)) for stream in self._streams]
+        return max(channels, key=lambda speech: (len(speech.features), speech.retry_reason != "no_speech"))
+
+    def _close(self) -> None:
+        if not self._open:
+            raise AudioError("this recording has already ended or failed")
+        self._open = False
+
+    def _feed_channels(self, block: Floats, last: bool = False) -> None:
+        channels = block.shape[1]
+        if not self._streams:
+            self._streams = [Stream(self._frontend) for _ in range(channels)]
+            if self._rate != (needed := self._frontend.settings.sample_rate):
+                import soxr
+
+                self._resampler = soxr.ResampleStream(self._rate, needed, channels)
+        if channels != len(self._streams):
+            raise AudioError(f"a block has {channels} channels, but the recording has {len(self._streams)}")
+        if self._resampler:
+            block = self._resampler.resample_chunk(block, last)
+        for channel, stream in enumerate(self._streams):
+            stream.feed(np.ascontiguousarray(block[:, channel]))
+
+
+def _as_frames(samples: ArrayLike) -> np.ndarray[Any, Any]:
+    try:
+        block = np.asarray(samples)
+    except ValueError:
+        raise AudioError("the samples must be an array of numbers") from None
+    if block.dtype.kind not in "iuf" or block.ndim not in (1, 2):
+        raise AudioError("the samples must be an array of integers or floats, with a column for each channel")
+    if block.ndim == 1:
+        return block[:, None]
+    if not 1 <= block.shape[1] <= MAX_CHANNELS:
+        raise AudioError(f"the audio has {block.shape[1]} channels (columns); the limit is {MAX_CHANNELS}")
+    return block
+
+
+def _as_float32(block: np.ndarray[Any, Any]) -> Floats:
+    """The core ignores level and DC offset, so integers need no scaling, and it refuses what overflows."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.require(block, np.float32, ["C", "A"])
+
+
+def listen(frontend: Frontend, audio: Audio) -> Speech:
+    """Hears a whole file or array."""
+    if isinstance(audio, str | os.PathLike):
+        return _listen_to_file(frontend, audio)
+    if not isinstance(audio, tuple | list) or len(audio) != 2:
+        raise AudioError("audio must be a path or a pair (samples, rate)")
+    listener = Listener(frontend, audio[1])
+    listener.feed(audio[0])
+    return listener.finish()
+
+
+def _listen_to_file(frontend: Frontend, path: FilePath) -> Speech:
+    from .audiofile import open_audio
+
+    try:
+        with open_audio(path) as file:
+            listener = Listener(frontend, file.rate)
+            listener.refuse_if_too_long(file.frames or 0)
+            for block in file.blocks:
+                listener.feed(block)
+        return listener.finish()
+    except AudioError as error:
+        raise AudioError(f"{os.fspath(path)!r}: {error}") from None

@@ -1,0 +1,40 @@
+"""Error rates from scores. An attempt that could not be scored counts as minus infinity."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .core import Doubles
+
+TARGET_PRIOR = 0.01
+
+
+class Trials(NamedTuple):
+    genuine: Doubles
+    impostor: Doubles
+
+    def curve(self) -> tuple[Doubles, Doubles]:
+        """The shares of impostors accepted and of genuine attempts rejected, at every threshold."""
+        genuine, impostor = np.sort(self.genuine), np.sort(self.impostor)
+        thresholds = np.append(np.unique(genuine[np.isfinite(genuine)]), np.inf)
+        accepted = 1 - np.searchsorted(impostor, thresholds) / len(impostor)
+        return accepted, np.searchsorted(genuine, thresholds) / len(genuine)
+
+    def errors_at(self, threshold: float) -> tuple[float, float]:
+        """False accepts and false rejects, in percent."""
+        return 100 * float(np.mean(self.impostor >= threshold)), 100 * float(
+            np.mean(self.genuine < threshold)
+        )
+
+    def eer(self) -> float:
+        """In percent: the least that the worse of the two rates can be."""
+        return 100 * float(np.maximum(*self.curve()).min())
+
+    def min_dcf(self) -> float:
+        """Equal costs, and 1 for rejecting everyone."""
+        accepted, rejected = self.curve()
+        return float((rejected + accepted * (1 - TARGET_PRIOR) / TARGET_PRIOR).min())
+
+
+def pooled(parts: list[Trials]) -> Trials:
+    return Trials(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,82 @@
+"""Estimates a new model's thresholds without real strangers.
+
+Training speech flatters a model: the model has seen it, and its speakers differ in words and microphone.
+At a door a stranger knows the phrase and uses the same microphone. So the bundled voices rehearse that
+case at simulated doors, and the threshold is placed by how they score.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import soundfile
+
+from .choices import Setup
+from .demo import VOICES
+from .errors import Error
+from .folders import people_in
+from .listening import Speech, listen
+from .metrics import Trials, pooled
+from .model import Model
+from .parallel import with_progress
+from .simulation import RATE, SimulatedDoor
+from .systems import MODES, SYSTEM_NAMES, System
+from .trials import run_trials
+
+_DOORS = 12
+# Three voices are easier than a crowd. A threshold stands over their mean impostor score by this many
+# deviations, plus this share of the way to the mean genuine score; docs/accuracy.md has the fit.
+_MARGINS = {
+    ("ratio", "phrase"): (5.0, 0.5),
+    ("ratio", "free"): (3.5, 0.25),
+    ("svm", "phrase"): (7.0, 0.6),
+    ("svm", "free"): (2.5, 0.25),
+}
+_DECADE_SHARE = 0.25  # of that distance: in a Gaussian tail, the step from 1% to 0.1%
+
+Door = dict[str, list[Speech]]
+
+
+def estimate_thresholds(model: Model) -> dict[str, dict[str, list[float]]]:
+    doors = list(_simulated_doors(model))
+    rehearsed: dict[System, Trials] = {}
+    thresholds: dict[str, dict[str, list[float]]] = {name: {} for name in SYSTEM_NAMES}
+    for name in with_progress(SYSTEM_NAMES, "Thresholds", len(SYSTEM_NAMES)):
+        for mode in MODES:
+            setup = Setup(model, mode, name)
+            if setup.parts not in rehearsed:
+                rehearsed[setup.parts] = _rehearse(setup, doors)
+            thresholds[name][mode] = _place_threshold(setup, rehearsed[setup.parts])
+    return thresholds
+
+
+def _place_threshold(setup: Setup, trials: Trials) -> list[float]:
+    genuine, impostor = (scores[np.isfinite(scores)] for scores in trials)
+    if not (len(genuine) and len(impostor) and impostor.std() > 0):
+        raise Error(f"the model gives every voice the same {setup.system} score; use milder settings")
+    deviations, share = _MARGINS["ratio" if setup.parts.scorer == "ratio" else "svm", setup.mode]
+    margin = deviations * impostor.std() + share * max(0, genuine.mean() - impostor.mean())
+    return [float(impostor.mean() + margin), float(_DECADE_SHARE * margin)]
+
+
+def _rehearse(setup: Setup, doors: list[Door]) -> Trials:
+    """Each voice enrols alone, which is the hardest case."""
+    parts = []
+    for door in doors:
+        for name, (*takes, last) in door.items():
+            strangers = [
+                (other, clip) for other, clips in door.items() if other != name for clip in clips[-2:]
+            ]
+            if usable := [take.features for take in takes if not take.retry_reason]:
+                parts.append(run_trials(setup, {name: usable}, [(name, last), *strangers]))
+    return pooled(parts)
+
+
+def _simulated_doors(model: Model) -> Iterator[Door]:
+    random = np.random.default_rng(0)
+    voices = {name: [soundfile.read(path)[0] for path in paths] for name, paths in people_in(VOICES).items()}
+    for _ in range(_DOORS):
+        door = SimulatedDoor(random)
+        yield {
+            name: [listen(model.frontend, (door.record(take), RATE)) for take in takes]
+            for name, takes in voices.items()
+        }

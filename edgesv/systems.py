@@ -1,0 +1,39 @@
+"""The papers' nine systems and the default one, as a few independent choices."""
+
+from typing import Literal, NamedTuple
+
+from .errors import Error
+
+
+class System(NamedTuple):
+    """In each choice, "own" means as it was just after the person enrolled."""
+
+    ubm: Literal["original", "own", "latest"] = "original"
+    transform: Literal["none", "own", "latest"] = "none"
+    scorer: Literal["ratio", "svm", "sparse-svm"] = "ratio"
+    # Pooled twice, a voice pulls the UBM so close that it no longer stands out from it.
+    pools_each_voice_once: bool = False
+
+
+PAPER_SYSTEMS = {
+    "static": System(),
+    "subm": System(ubm="own"),
+    "subm-gmm": System(ubm="latest"),
+    "fmaplr-spk": System(transform="own"),
+    "fmaplr-latest": System(transform="latest"),
+    "subm-gmm+fmaplr-spk": System(ubm="latest", transform="own"),
+    "subm-gmm+fmaplr-latest": System(ubm="latest", transform="latest"),
+    "map-svm": System(scorer="svm"),
+    "sparse-map-svm": System(scorer="sparse-svm"),
+}
+DEFAULT_SYSTEM = "default"
+SYSTEM_NAMES = DEFAULT_SYSTEM, *PAPER_SYSTEMS
+# Pooling cancels a shared phrase and room. In free speech it mostly cancels the few people enrolled.
+DEFAULTS_BY_MODE = {"phrase": System(ubm="latest", pools_each_voice_once=True), "free": System()}
+MODES = tuple(DEFAULTS_BY_MODE)
+
+
+def check_choices(mode: str | None, system: str | None) -> None:
+    for kind, choice, known in ("mode", mode, MODES), ("system", system, SYSTEM_NAMES):
+        if choice is not None and choice not in known:
+            raise Error(f"unknown {kind} {choice!r}; choose from {', '.join(known)}")

@@ -1,0 +1,42 @@
+"""Scores many attempts against a group of people, exactly as a store would."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from .choices import Setup
+from .core import Floats
+from .listening import Speech
+from .metrics import Trials
+from .roster import Roster, temporary_roster
+
+
+def score_attempts(
+    roster: Roster, attempts: Iterable[tuple[str, Speech]], strangers_only: bool = False
+) -> Trials:
+    """Each (speaker, speech) claims every name. With `strangers_only`, members claim only their own."""
+    enrolled = [person.name for person in roster.store.people()]
+    genuine, impostor = [np.empty(0)], [np.empty(0)]
+    for speaker, speech in attempts:
+        names = [speaker] if strangers_only and speaker in enrolled else enrolled
+        scores = np.array(
+            [-math.inf] * len(names) if speech.retry_reason else roster.scores(names, speech.features)
+        )
+        own = np.array([name == speaker for name in names], bool)
+        genuine.append(scores[own])
+        impostor.append(scores[~own])
+    return Trials(np.concatenate(genuine), np.concatenate(impostor))
+
+
+def run_trials(
+    setup: Setup,
+    people: Mapping[str, Sequence[Floats]],
+    attempts: Iterable[tuple[str, Speech]],
+    strangers_only: bool = False,
+) -> Trials:
+    """Enrols the people, in order, in a temporary store."""
+    with temporary_roster(setup) as roster:
+        for name, takes in people.items():
+            roster.add(name, takes)
+        return score_attempts(roster, attempts, strangers_only)

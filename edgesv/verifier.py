@@ -1,0 +1,254 @@
+"""The public interface: enrol, verify and identify against one store."""
+
+import math
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+from .choices import Setup
+from .core import Floats
+from .decision import Decision
+from .enrollment import check_enough, check_name, check_not_too_much, check_take, normal_name
+from .errors import EnrollmentError, Error, StoreError, UnknownPersonError
+from .folders import recordings
+from .listening import Audio, FilePath, Listener, Speech, is_number, listen
+from .model import REFERENCE_RATE, load_model
+from .roster import Roster
+from .sessions import Attempt, Enrollment
+from .store import Person, Store
+from .systems import DEFAULT_SYSTEM, MODES, check_choices
+
+FALSE_ACCEPT_RATES = 1e-6, 0.5
+
+
+def check_false_accept_rate(rate: float) -> float:
+    low, high = FALSE_ACCEPT_RATES
+    if not (is_number(rate) and low <= rate <= high):
+        raise Error(f"the false accept rate is a share from {low:g} to {high:g}, not {rate!r}")
+    return float(rate)
+
+
+class Verifier:
+    """The people enrolled in the store at `path`, which the first enrolment creates.
+
+    `mode`, `system` and `model` are fixed then. Later they may be left out, and must agree if given.
+    Threads may share a Verifier, and processes a store.
+    """
+
+    def __init__(
+        self,
+        path: FilePath,
+        *,
+        mode: str | None = None,
+        system: str | None = None,
+        model: FilePath | None = None,
+        false_accept_rate: float = REFERENCE_RATE,
+    ) -> None:
+        check_choices(mode, system)
+        self._rate = check_false_accept_rate(false_accept_rate)
+        self._path = Path(path).absolute()
+        self._mode, self._system = mode, system
+        self._model = None if model is None else load_model(model)
+        self._lock = threading.RLock()
+        self._store: Store | None = None
+        self._roster: Roster | None = None
+        self._closed = False
+        if not os.path.isdir(self._path.parent):
+            raise StoreError(f"the store's folder {os.fspath(self._path.parent)!r} does not exist")
+        try:
+            self._find_roster()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._store:
+                self._store.close()
+            self._store, self._roster = None, None
+            self._closed = True
+
+    @property
+    def mode(self) -> str:
+        return self._setup.mode
+
+    @property
+    def system(self) -> str:
+        return self._setup.system
+
+    def stored_setup(self) -> Setup:
+        """The model, mode and system of a store that exists."""
+        return self._require_roster().setup
+
+    def enroll(self, name: str, takes: Iterable[Audio] | FilePath, *, replace: bool = False) -> Person:
+        """Each take is audio, or a folder of recordings. If they are unfit, nothing is stored."""
+        name, setup = self._new_name(name, replace), self._setup
+        features: list[Floats] = []
+        for number, take in enumerate(_each_take(takes), 1):
+            label = repr(os.fspath(take)) if isinstance(take, str | os.PathLike) else f"take {number}"
+            features.append(check_take(listen(setup.model.frontend, take), label))
+            check_not_too_much(number, setup.seconds(features))
+        return self._save(setup, name, replace, features)
+
+    def verify(self, name: str, audio: Audio) -> Decision:
+        """Is this the named person?"""
+        with self._transaction() as roster:
+            name = _known_name(roster, name)
+        return self._decide(name, listen(roster.setup.model.frontend, audio))
+
+    def identify(self, audio: Audio) -> Decision:
+        """Who is this? The false accept rate holds for the attempt as a whole."""
+        return self._decide(None, listen(self.stored_setup().model.frontend, audio))
+
+    def begin_enrollment(self, name: str, rate: float, *, replace: bool = False) -> Enrollment:
+        name, setup = self._new_name(name, replace), self._setup
+        return Enrollment(setup.model.frontend, setup.mode, rate, partial(self._save, setup, name, replace))
+
+    def begin_verify(self, name: str, rate: float) -> Attempt:
+        with self._transaction() as roster:
+            name = _known_name(roster, name)
+        return Attempt(Listener(roster.setup.model.frontend, rate), partial(self._decide, name))
+
+    def begin_identify(self, rate: float) -> Attempt:
+        return Attempt(Listener(self.stored_setup().model.frontend, rate), partial(self._decide, None))
+
+    def people(self) -> list[str]:
+        """The names, sorted. There are none before the store exists."""
+        return [person.name for person in self.details()] if self._find_roster() else []
+
+    def details(self) -> list[Person]:
+        """When each person enrolled, and from how much speech."""
+        with self._transaction() as roster:
+            return sorted(roster.store.people())
+
+    def remove(self, name: str) -> None:
+        """Erases the person, and their share of what the door has learnt."""
+        with self._transaction(write=True) as roster:
+            roster.remove(_known_name(roster, name))
+
+    def _decide(self, claim: str | None, speech: Speech) -> Decision:
+        with self._transaction() as roster:
+            # The claim is checked again, since the person may have been removed while they spoke.
+            names = (
+                [_known_name(roster, claim)] if claim else [person.name for person in roster.store.people()]
+            )
+            # A stranger gets one chance for each person compared.
+            threshold = roster.setup.threshold(self._rate / max(1, len(names)))
+            if speech.retry_reason:
+                return Decision("retry", claim, None, threshold, speech.retry_reason)
+            if not names:
+                return Decision("reject", None, None, threshold, "nobody_enrolled")
+            scores = roster.scores(names, speech.features)
+        if not all(map(math.isfinite, scores)):
+            raise roster.store.damaged("a score is not a number")
+        best = max(scores)
+        if best >= threshold:
+            return Decision("accept", names[scores.index(best)], best, threshold, None)
+        return Decision("reject", claim, best, threshold, "different_voice")
+
+    def _new_name(self, name: str, replace: bool) -> str:
+        name = check_name(name)
+        if self._find_roster():
+            with self._transaction() as roster:
+                _is_taken(roster, name, replace)
+        return name
+
+    def _save(self, setup: Setup, name: str, replace: bool, takes: list[Floats]) -> Person:
+        check_not_too_much(len(takes), setup.seconds(takes))
+        check_enough(setup.mode, setup.seconds(takes))
+        with self._lock:
+            self._find_roster()
+            store = self._store = self._store or Store(self._path, create=True)
+            with store.transaction(write=True):
+                roster = self._roster or (
+                    Roster.create(store, setup) if store.is_blank() else Roster.load(store)
+                )
+                if roster.setup is not setup:  # another process created the store in the meantime
+                    _check_agreement(roster, setup)
+                if _is_taken(roster, name, replace):
+                    roster.remove(name)
+                person = roster.add(name, takes)
+            self._roster = roster
+        return person
+
+    @property
+    def _setup(self) -> Setup:
+        return roster.setup if (roster := self._find_roster()) else self._new_setup
+
+    @cached_property
+    def _new_setup(self) -> Setup:
+        return Setup(self._model or load_model(None), self._mode or MODES[0], self._system or DEFAULT_SYSTEM)
+
+    def _find_roster(self) -> Roster | None:
+        with self._lock:
+            if self._closed:
+                raise StoreError("this Verifier is closed")
+            if self._roster is None and os.path.lexists(self._path):
+                store = self._store = self._store or Store(self._path)
+                with store.transaction():
+                    if store.is_blank():
+                        return None
+                    roster = Roster.load(store)
+                model, mode, system = roster.setup
+                _check_agreement(
+                    roster, Setup(self._model or model, self._mode or mode, self._system or system)
+                )
+                self._roster = roster
+            return self._roster
+
+    def _require_roster(self) -> Roster:
+        if not (roster := self._find_roster()):
+            raise StoreError(
+                f"there is no store at {os.fspath(self._path)!r}; the first enrolment creates it"
+            )
+        return roster
+
+    @contextmanager
+    def _transaction(self, write: bool = False) -> Iterator[Roster]:
+        with self._lock:
+            roster = self._require_roster()
+            with roster.store.transaction(write):
+                yield roster
+
+
+def _each_take(takes: Iterable[Audio] | FilePath) -> Iterator[Audio]:
+    one_array = isinstance(takes, tuple) and len(takes) == 2 and is_number(takes[1])
+    for take in [takes] if one_array or isinstance(takes, str) or not isinstance(takes, Iterable) else takes:
+        if isinstance(take, str | os.PathLike) and os.path.isdir(take):
+            yield from recordings(Path(take), required=True)
+        else:
+            yield take  # type: ignore[misc]
+
+
+def _known_name(roster: Roster, name: str) -> str:
+    if not (normal := normal_name(name)) or not roster.store.has(normal):
+        raise UnknownPersonError(f"nobody named {name!r} is enrolled")
+    return normal
+
+
+def _is_taken(roster: Roster, name: str, replace: bool) -> bool:
+    taken = roster.store.has(name)
+    if taken and not replace:
+        raise EnrollmentError(f"{name!r} is already enrolled; ask to replace them", "already_enrolled")
+    return taken
+
+
+def _check_agreement(roster: Roster, asked: Setup) -> None:
+    found, label = roster.setup, roster.store.label
+    for kind, own, other in ("mode", found.mode, asked.mode), ("system", found.system, asked.system):
+        if own != other:
+            raise StoreError(f"{label} was created with the {kind} {own!r}, not {other!r}")
+    if asked.model is not found.model and asked.stored_model() != found.stored_model():
+        raise StoreError(
+            f"{label} was created with another model; leave the model out to use the store's own"
+        )

@@ -1,0 +1,81 @@
+"""Trains the bundled model on SPEECH/train, and sets its thresholds on SPEECH/bench.
+
+python tools/make_default_model.py SPEECH
+"""
+
+import argparse
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+from speech import GROUP_SIZES, group_trials, hear_benchmarks, mode_of, print_table
+
+from edgesv.choices import Setup
+from edgesv.folders import people_in
+from edgesv.metrics import pooled
+from edgesv.model import REFERENCE_RATE
+from edgesv.parallel import in_parallel
+from edgesv.settings import RECIPES
+from edgesv.simulation import RATE, SimulatedDoor
+from edgesv.systems import MODES, SYSTEM_NAMES
+from edgesv.training import train
+
+# Other crowds and doors will be harder than the hardest that was measured.
+MARGIN_DECADES = 0.5
+
+
+def add_door_copies(source, corpus):
+    """Gives each speaker a simulated door, so that a door's sound alone does not pass for a voice."""
+    for number, (speaker, paths) in enumerate(people_in(source).items()):
+        door = SimulatedDoor(np.random.default_rng([1, number]))
+        (corpus / speaker).mkdir()
+        for index, path in enumerate(paths):
+            samples, rate = soundfile.read(path)
+            samples = soxr.resample(samples, rate, RATE)
+            versions = [samples, door.record(samples)]
+            # The SVM background takes each speaker's first recording, so half of those are at a door.
+            for version, audio in enumerate(versions if number % 2 else versions[::-1]):
+                soundfile.write(corpus / speaker / f"{index:04}-{version}.wav", audio, RATE, "FLOAT")
+
+
+def measure_threshold(setup, benchmarks):
+    """The strictest threshold that any task and group size of this mode needs, and its step for a decade."""
+    tails = [
+        np.quantile(
+            pooled([group_trials(setup, site, size) for site in sites]).impostor,
+            [1 - 10 * REFERENCE_RATE, 1 - REFERENCE_RATE],
+            method="higher",
+        )
+        for task, sites in benchmarks.items()
+        if mode_of(task) == setup.mode
+        for size in GROUP_SIZES
+    ]
+    per_decade = np.mean([strict - loose for loose, strict in tails])
+    level = max(strict for _, strict in tails) + MARGIN_DECADES * per_decade
+    return [round(float(level), 4), round(float(per_decade), 4)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("speech", type=Path)
+    parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "edgesv/data/default.esv")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        add_door_copies(args.speech / "train", Path(folder))
+        model, summary = train([Path(folder)], RECIPES["default"], Path(folder), auto_tau=True)
+    print(summary)
+    benchmarks = hear_benchmarks(args.speech, model)
+    measured = in_parallel(
+        lambda system: {mode: measure_threshold(Setup(model, mode, system), benchmarks) for mode in MODES},
+        SYSTEM_NAMES,
+    )
+    thresholds = dict(zip(SYSTEM_NAMES, measured, strict=True))
+    replace(model, thresholds=thresholds).save(args.out)
+    print_table(["System", *MODES], ([system, *modes.values()] for system, modes in thresholds.items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""What the tools share: reading a speech folder, and the benchmarks' protocol.
+
+A speech folder holds train/<speaker>/, bench/<mode>-<condition>/<site>/ and papers/; docs/accuracy.md
+describes it.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from edgesv.choices import Setup
+from edgesv.evaluation import Site
+from edgesv.metrics import pooled
+from edgesv.systems import DEFAULT_SYSTEM
+from edgesv.trials import run_trials
+
+GROUP_SIZES = 15, 3, 1
+
+
+class HeardSite(NamedTuple):
+    people: dict
+    attempts: list
+
+
+def hear_site(folder, model, mode):
+    site = Site(folder, Setup(model, mode, DEFAULT_SYSTEM))
+    return HeardSite(dict(site.enrollments()), list(site.attempts()))
+
+
+def mode_of(task):
+    return task.split("-")[0]
+
+
+def hear_benchmarks(speech: Path, model):
+    """{task: [site, ...]}"""
+    return {
+        task.name: [hear_site(folder, model, mode_of(task.name)) for folder in sorted(task.iterdir())]
+        for task in sorted((speech / "bench").iterdir(), reverse=True)
+    }
+
+
+def group_trials(setup, site, size):
+    """Each group of about `size` people gets a store of its own, and everyone else is a stranger to it."""
+    groups = np.array_split(list(site.people), max(1, round(len(site.people) / size)))
+    stores = [{name: site.people[name] for name in group.tolist()} for group in groups]
+    return pooled([run_trials(setup, people, site.attempts, strangers_only=True) for people in stores])
+
+
+def print_table(header, rows):
+    """In Markdown."""
+    print(f"\n| {' | '.join(map(str, header))} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(
+            f"| {' | '.join(f'{cell:.2f}' if isinstance(cell, float) else str(cell) for cell in row)} |",
+            flush=True,
+        )
