@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import CORI, JOHN
+
+import edgesv
+from edgesv.core import KERNELS
+
+
+@pytest.fixture(params=KERNELS)
+def kernel(request):
+    """Each instruction set that this processor has."""
+    return request.param
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "door.db"
+
+
+@pytest.fixture
+def door(store):
+    with edgesv.Verifier(store) as verifier:
+        verifier.enroll("cori", CORI[:3])
+        verifier.enroll("john", JOHN[:3])
+        yield verifier
+
+
+@pytest.fixture(scope="session")
+def speech():
+    if not os.environ.get("EDGESV_SPEECH"):
+        pytest.skip("needs real speech: set EDGESV_SPEECH to a speech folder (see docs/accuracy.md)")
+    return Path(os.environ["EDGESV_SPEECH"])

@@ -1,0 +1,40 @@
+"""Recordings and random mixtures for the tests."""
+
+import numpy as np
+import soundfile
+
+from edgesv.demo import VOICES
+from edgesv.folders import people_in
+from edgesv.model import Gaussians
+
+RATE = 16000
+CORI, JOHN, STRANGER = people_in(VOICES).values()
+
+
+def read(path):
+    return soundfile.read(path, dtype="float32")[0]
+
+
+def hiss(seconds, level, seed=0):
+    return (level * np.random.default_rng(seed).standard_normal(round(seconds * RATE))).astype(np.float32)
+
+
+def random_gaussians(components, dims, seed=0, offset=0.0, scale=1.0):
+    random = np.random.default_rng(seed)
+    weights = random.dirichlet(np.full(components, 5))
+    means = offset + scale * random.standard_normal((components, dims))
+    variances = random.uniform(0.4, 1.5, means.shape)
+    return Gaussians(*(array.astype(np.float32) for array in (weights, means, variances)))
+
+
+def draw(gaussians, frames, seed=1):
+    random = np.random.default_rng(seed)
+    weights, means, variances = gaussians
+    chosen = random.choice(len(weights), frames, p=weights.astype(float) / weights.sum(dtype=float))
+    noise = np.sqrt(variances[chosen]) * random.standard_normal((frames, means.shape[1]))
+    return (means[chosen] + noise).astype(np.float32)
+
+
+def flat(counts, sums):
+    """Statistics as the core lays them out."""
+    return np.append(sums, counts).astype(np.float32)

@@ -1,0 +1,107 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+from helpers import CORI, JOHN, RATE, STRANGER, read
+
+from edgesv import demo
+from edgesv.cli import main
+from edgesv.metrics import Trials
+from edgesv.model import load_model
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        status = main([*map(str, arguments), "--json"])
+        out, err = capsys.readouterr()
+        return status, json.loads(out) if out else err
+
+    return run
+
+
+@pytest.fixture
+def site(tmp_path):
+    parts = {"enroll/cori": CORI[:3], "enroll/john": JOHN[:3], "test/cori": CORI[3:], "test/john": JOHN[3:]}
+    for folder, paths in (parts | {"test/visitor": STRANGER}).items():
+        (tmp_path / "site" / folder).mkdir(parents=True)
+        for path in paths:
+            shutil.copy(path, tmp_path / "site" / folder)
+    (tmp_path / "site/enroll/README.txt").write_text("stray")
+    return tmp_path / "site"
+
+
+def test_the_demo_passes_and_can_fail(cli, monkeypatch):
+    status, report = cli("demo")
+    assert (status, report["passed"]) == (0, True)
+    assert {attempt["outcome"] for attempt in report["attempts"]} == {"accept", "reject"}
+    monkeypatch.setattr(demo, "people_in", lambda _: dict.fromkeys([*demo.RESIDENTS, demo.STRANGER], JOHN))
+    assert cli("demo")[0] == 1
+
+
+def test_a_person_s_life_in_a_store(cli, store, tmp_path):
+    soundfile.write(silence := tmp_path / "silence.wav", np.zeros(RATE), RATE)
+    at = "--store", store
+    assert cli("enroll", "john", *JOHN[:3], *at)[0] == 0
+    status, decision = cli("verify", "john", JOHN[3], *at)
+    assert (status, set(decision)) == (0, {"outcome", "name", "score", "threshold", "reason"})
+    assert [cli("verify", "john", path, *at)[0] for path in (CORI[3], store, silence)] == [1, 2, 3]
+    assert [cli("identify", path, *at)[1]["name"] for path in (JOHN[3], CORI[3])] == ["john", None]
+    assert [person["name"] for person in cli("list", *at)[1]] == ["john"]
+    assert [cli("remove", "john", *at)[0] for _ in range(2)] == [0, 2]
+    assert cli("list", *at) == (0, [])
+
+
+@pytest.mark.parametrize(
+    "command", [["list"], ["remove", "x"], ["verify", "x", JOHN[3]], ["identify", JOHN[3]]]
+)
+def test_only_enroll_creates_a_store(cli, store, command):
+    status, message = cli(*command, "--store", store)
+    assert (status, "no store" in message, store.exists()) == (2, True, False)
+
+
+def test_the_decoder_s_chatter_stays_out_of_the_error_line(door, store, tmp_path):
+    soundfile.write(path := tmp_path / "cut.mp3", read(JOHN[3]), RATE)
+    path.write_bytes(path.read_bytes()[:6000])
+    command = [sys.executable, "-m", "edgesv", "verify", "john", path, "--store", store]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == f"edgesv: {str(path)!r}: the file is cut off or damaged\n"
+
+
+def test_evaluate_counts_trials_and_draws(cli, site, tmp_path):
+    soundfile.write(site / "test/john/mumble.wav", np.zeros(RATE), RATE)
+    status, report = cli("evaluate", site, "--system", "subm", "--plot", tmp_path / "det.png")
+    assert (status, report["system"]) == (0, "subm")
+    assert (report["genuine_trials"], report["impostor_trials"], report["genuine_retries"]) == (3, 11, 1)
+    assert [report[key] for key in ("eer", "far", "frr")] == pytest.approx([100 / 3, 0, 100 / 3])
+    assert (tmp_path / "det.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_evaluate_can_take_a_store_s_choices(cli, site, store):
+    cli("enroll", "john", *JOHN[:3], "--store", store, "--system", "static", "--mode", "free")
+    report = cli("evaluate", site, "--store", store)[1]
+    assert (report["system"], report["mode"]) == ("static", "free")
+
+
+def test_evaluate_names_what_a_site_lacks(cli, site):
+    shutil.rmtree(site / "test")
+    assert "test/<person>/" in cli("evaluate", site)[1]
+
+
+def test_error_rates_of_a_worked_example():
+    trials = Trials(np.array([1.0, 3, 5, 6]), np.array([-1.0, 0, 2, 4]))
+    assert (trials.eer(), trials.min_dcf(), trials.errors_at(2)) == (25, 0.5, (50, 25))
+
+
+def test_train_takes_a_recipe_and_priors(cli, tmp_path):
+    arguments = "train", demo.VOICES, "--out", tmp_path / "m.esv", "--recipe", "sequential", "--components", 4
+    assert cli(*arguments, "--ubm-prior", "nan")[0] == 2
+    assert cli(*arguments, "--ubm-prior", 0.3, "--sparse-rule", "l0", "--tau", 0.01)[0] == 0
+    model = load_model(tmp_path / "m.esv")
+    assert (model.frontend_settings.sample_rate, model.gaussians.means.shape) == (8000, (4, 32))
+    assert (model.priors.ubm_prior, model.priors.person_prior, model.priors.sparse_rule) == (0.3, 0.5, "l0")

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import reference
+from helpers import draw, flat, random_gaussians
+
+from edgesv import Error
+from edgesv.core import Mixture
+
+# Components, dimensions, frames and top: sizes around every vector and tile width.
+SIZES = [(1, 1, 1, 1), (3, 5, 7, 5), (17, 13, 13, 16), (65, 33, 25, 3), (131, 26, 97, 5), (1024, 32, 50, 5)]
+
+
+@pytest.mark.parametrize("offset", [0, 60])
+@pytest.mark.parametrize(("components", "dims", "frames", "top"), SIZES)
+def test_alignment_and_statistics_agree_with_the_reference(kernel, components, dims, frames, top, offset):
+    gaussians = random_gaussians(components, dims, offset=offset, scale=0.3)
+    x = draw(gaussians, frames)
+    shares, likelihoods = reference.posteriors(x, gaussians, top)
+    alignment = Mixture(*gaussians, kernel).align(x, top)
+
+    found = np.zeros_like(shares)
+    np.put_along_axis(found, alignment.gaussians.astype(int), alignment.posteriors, 1)
+    np.testing.assert_allclose(found, shares, atol=2e-5)
+    assert alignment.log_likelihood == pytest.approx(likelihoods.sum(), rel=2e-6)
+    squares = np.zeros((components, dims), np.float32)
+    np.testing.assert_allclose(alignment.stats(squares), flat(*reference.statistics(x, shares)), 1e-4, 1e-4)
+    np.testing.assert_allclose(squares, shares.T @ x.astype(float) ** 2, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(("components", "dims", "frames", "top"), SIZES)
+def test_map_and_scores_agree_with_the_reference(kernel, components, dims, frames, top):
+    gaussians = random_gaussians(components, dims, scale=0.3)
+    spread, x = reference.spread(gaussians), draw(gaussians, frames)
+    takes = [draw(gaussians, 200, seed) + shift for seed, shift in enumerate((0.3, -0.2, 0.1), 2)]
+    pool, *people = (reference.statistics(take, reference.posteriors(take, gaussians)[0]) for take in takes)
+    ubm = reference.map_adapt(gaussians, *pool, 0.05 * spread)
+    expected = [reference.score(x, ubm, reference.map_adapt(ubm, *own, 0.5 * spread), top) for own in people]
+
+    adapted = Mixture(*gaussians, kernel).adapted(flat(*pool), 0.05)
+    voices = [adapted.voice(flat(*own), 0.5) for own in people]
+    np.testing.assert_allclose(adapted.align(x, top).scores(voices), expected, atol=2e-5)
+
+
+def test_statistics_add_up(kernel):
+    gaussians = random_gaussians(40, 9)
+    mixture, x = Mixture(*gaussians, kernel), draw(gaussians, 301)
+    whole, parts = mixture.align(x), [mixture.align(x[:100]), mixture.align(x[100:])]
+    np.testing.assert_allclose(sum(part.stats() for part in parts), whole.stats(), atol=1e-4)
+    np.testing.assert_allclose(sum(part.fmaplr_stats(1) for part in parts), whole.fmaplr_stats(1), 1e-5, 1e-3)
+
+
+def test_tied_gaussians_share_the_frame(kernel):
+    ones = np.ones((50, 4), np.float32)
+    alignment = Mixture(ones[:, 0] / 50, ones, ones, kernel).align(ones[:2])
+    assert all(len(set(row)) == 5 for row in alignment.gaussians.tolist())
+    np.testing.assert_allclose(alignment.posteriors, 0.2)
+
+
+def test_a_far_outlier_still_scores_finitely(kernel):
+    gaussians = random_gaussians(20, 6)
+    mixture = Mixture(*gaussians, kernel)
+    voice = mixture.voice(mixture.align(draw(gaussians, 50) + 2).stats(), 0.5)
+    assert np.isfinite(mixture.align(np.full((3, 6), 9e5, np.float32)).scores([voice])).all()
+
+
+@pytest.mark.parametrize("part", range(3))
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -1e20])
+def test_bad_parameters_are_refused(kernel, part, bad):
+    gaussians = random_gaussians(5, 3)
+    gaussians[part].flat[-1] = bad
+    with pytest.raises(Error):
+        Mixture(*gaussians, kernel)
+
+
+def test_bad_features_and_statistics_are_refused(kernel):
+    mixture = Mixture(*random_gaussians(5, 3), kernel)
+    with pytest.raises(Error, match="NaN"):
+        mixture.align(np.full((2, 3), np.nan, np.float32))
+    with pytest.raises(Error, match="NaN"):
+        mixture.voice(np.full(20, np.nan, np.float32), 0.5)
+    with pytest.raises(Error, match="expected 20"):
+        mixture.voice(np.zeros(19, np.float32), 0.5)
