@@ -57,11 +57,11 @@ class Model:
 
     @cached_property
     def dense_trainer(self) -> SvmTrainer:
-        return SvmTrainer(self.ubm.supervectors(self._background_stats(), self.priors, sparse=False))
+        return SvmTrainer(self.ubm.supervectors(self.background_stats(), self.priors, sparse=False))
 
     @cached_property
     def sparse_trainer(self) -> SvmTrainer:
-        return SvmTrainer(self.ubm.supervectors(self._background_stats(), self.priors, sparse=True))
+        return SvmTrainer(self.ubm.supervectors(self.background_stats(), self.priors, sparse=True))
 
     def threshold(self, system: str, mode: str, false_accept_rate: float) -> float:
         """A straight line in the rate's logarithm, which errs on the strict side of a Gaussian tail."""
@@ -83,7 +83,7 @@ class Model:
         shape = self.gaussians.means.shape
         return np.dtype([("counts", "<f2", (shape[0], 1)), ("errors", "i1", shape)])
 
-    def _background_stats(self) -> list[Floats]:
+    def background_stats(self) -> list[Floats]:
         _, means, variances = self.gaussians
         row_type, steps = self._background_row(), np.sqrt(variances) * np.float32(_BACKGROUND_STEP)
         try:

@@ -33,7 +33,8 @@ class Kaldi:
             return " [\n" + "\n".join(" ".join(map(str, row)) for row in np.atleast_2d(array)) + " ]\n"
 
         (self.folder / "gmm.txt").write_text(
-            f"<DiagGMM>\n<WEIGHTS> [ {' '.join(map(str, weights))} ]\n<MEANS_INVVARS>{block(means / variances)}"
+            f"<DiagGMM>\n<WEIGHTS> [ {' '.join(map(str, weights))} ]\n"
+            f"<MEANS_INVVARS>{block(means / variances)}"
             f"<INV_VARS>{block(1 / variances)}</DiagGMM>\n"
         )
         self.run("gmm-global-copy", "gmm.txt", name)
