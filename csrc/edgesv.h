@@ -94,6 +94,8 @@ esv_status esv_stream_feed(esv_stream *stream, const float *samples, size_t coun
 esv_status esv_stream_finish(esv_stream *stream, esv_segment *segment);
 /* Frames of speech so far, with an estimate for the open segment: for progress displays. */
 int32_t esv_stream_progress(esv_stream *stream);
+/* How far the closed segments' speech stands over the noise, in decibels: for choosing a channel. */
+float esv_stream_clarity(const esv_stream *stream);
 /* Whether the closed segments hold `min_frames` of speech, and if not, why. Act on no score unless
  * this is ESV_HEARD_SPEECH. */
 esv_heard esv_stream_heard(const esv_stream *stream, int32_t min_frames);
@@ -131,6 +133,8 @@ void esv_stats_add(const esv_gmm *gmm, const esv_alignment *alignment, float *st
 esv_status esv_gmm_adapt(esv_gmm *gmm, const float *stats, float prior);
 /* A person's adapted model, relative to `gmm` and in as many floats as the statistics. */
 esv_status esv_voice(const esv_gmm *gmm, const float *stats, float prior, float *voice);
+/* A lower bound on the score of the frames that gave `stats`, from the statistics alone. */
+float esv_fit(const esv_gmm *gmm, const float *voice, const float *stats);
 /* Adds each person's log-likelihood ratio over the frames. A score is that sum over the frame count. */
 void esv_score(const esv_gmm *gmm, const esv_alignment *alignment, const float *const *voices, int32_t people,
                double *sums);

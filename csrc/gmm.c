@@ -171,6 +171,13 @@ esv_status esv_voice(const esv_gmm *gmm, const float *stats, float prior, float 
                : ESV_NOT_FINITE;
 }
 
+float esv_fit(const esv_gmm *gmm, const float *voice, const float *stats) {
+    int sums = gmm->components * gmm->dims;
+    float frames = 0;
+    for (int c = 0; c < gmm->components; c++) frames += stats[sums + c];
+    return frames > 0 ? gmm->kernels->dot(voice, stats, sums + gmm->components) / frames : 0;
+}
+
 void esv_score(const esv_gmm *gmm, const esv_alignment *alignment, const float *const *voices, int32_t people,
                double *sums) {
     for (int person = 0; person < people; person++)

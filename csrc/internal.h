@@ -25,6 +25,7 @@
 enum {
     ESV_BATCH = 16,       /* frames that go through the FFT together, whatever the vector width */
     ESV_FLOOR_BLOCK = 10, /* frames that share an estimate of the noise floor */
+    ESV_WIDE_BANDS = 4,   /* that outline the spectrum */
     ESV_MAX_TOP = 16,
     ESV_ALIGN_FRAMES = 12 /* frames whose log-Gaussians are held at once */
 };
@@ -69,8 +70,8 @@ typedef struct {
                            int out_step);
     void (*multiply)(const esv_product *product);
     void (*band_energies)(const esv_frontend *frontend, const float *samples, float *work, float *rows);
-    void (*find_speech)(const esv_frontend_settings *settings, const esv_spectrogram *spectrogram,
-                        float *work);
+    float (*find_speech)(const esv_frontend_settings *settings, const esv_spectrogram *spectrogram,
+                         float *work);
     void (*mean_speech)(const esv_spectrogram *spectrogram, float *means);
     esv_heard (*classify_sound)(const esv_spectrogram *spectrogram, const float *means, float *work);
     void (*make_features)(const esv_frontend *frontend, const esv_spectrogram *spectrogram,

@@ -3,7 +3,7 @@
 
 enum {
     PAUSE_MARGIN = 25,      /* frames of a long pause that are kept on each side of speech */
-    MIN_SEGMENT_SPEECH = 30 /* fewer frames cannot be normalised */
+    MIN_SEGMENT_SPEECH = 50 /* fewer frames can be neither normalised nor told from noise */
 };
 
 struct esv_stream {
@@ -13,6 +13,7 @@ struct esv_stream {
     int frames;                           /* rows in use */
     int closed;                           /* leading rows that the last segment used up */
     bool finished;
+    float open_clarity, clarity_sum; /* of the last speech marked, and over the frames that were kept */
     int32_t heard[ESV_HEARD_BAD_SAMPLES + 1]; /* frames, by what they turned out to be */
 };
 
@@ -24,11 +25,12 @@ static esv_stream layout(const esv_frontend *frontend) {
     const esv_frontend_settings *s = &frontend->settings;
     int lanes = frontend->kernels->lanes, rows = s->segment_frames + ESV_BATCH;
     int fft_work = frontend->fft_size * lanes;
-    int floor_work = esv_blocks(rows, ESV_FLOOR_BLOCK) * (s->bands + 2 * lanes);
+    int floor_work = esv_pad(rows) + esv_blocks(rows, ESV_FLOOR_BLOCK) * (s->bands + 2 * lanes);
+    int sound_work = (rows + 7) * ESV_WIDE_BANDS; /* the other kernels need less than one of these */
     esv_stream stream = {.frontend = frontend};
     stream.samples = esv_pad(sizeof stream / sizeof(float));
     stream.work = stream.samples + esv_pad(batch_samples(s) + lanes); /* the last load may overhang */
-    stream.rows = stream.work + esv_pad(esv_max(fft_work, floor_work));
+    stream.rows = stream.work + esv_pad(esv_max(fft_work, esv_max(floor_work, sound_work)));
     stream.speech = stream.rows + rows * frontend->row_step;
     stream.end = stream.speech + esv_blocks(rows, sizeof(float));
     return stream;
@@ -65,7 +67,8 @@ static esv_spectrogram mark_speech(esv_stream *stream) {
                             frontend->settings.bands, frontend->row_step,
                             (uint8_t *)array(stream, stream->speech)};
     if (open.frames && frontend->settings.speech_margin_db > 0)
-        frontend->kernels->find_speech(&frontend->settings, &open, array(stream, stream->work));
+        stream->open_clarity =
+            frontend->kernels->find_speech(&frontend->settings, &open, array(stream, stream->work));
     else
         memset(open.speech, 1, (size_t)open.frames);
     return open;
@@ -90,6 +93,7 @@ static void close_segment(esv_stream *stream, const esv_spectrogram *spectrogram
                                             : frontend->kernels->classify_sound(spectrogram, means, work);
     stream->heard[heard] = esv_min(stream->heard[heard], INT32_MAX - speech) + speech;
     if (heard != ESV_HEARD_SPEECH) return;
+    stream->clarity_sum += stream->open_clarity * (float)speech;
     frontend->kernels->make_features(frontend, spectrogram, means, work);
     *segment = (esv_segment){spectrogram->rows, speech};
 }
@@ -190,6 +194,10 @@ esv_status esv_stream_finish(esv_stream *stream, esv_segment *segment) {
 int32_t esv_stream_progress(esv_stream *stream) {
     esv_spectrogram open = mark_speech(stream);
     return esv_min(stream->heard[ESV_HEARD_SPEECH], INT32_MAX - open.frames) + count_speech(&open);
+}
+
+float esv_stream_clarity(const esv_stream *stream) {
+    return stream->clarity_sum / (float)esv_max(stream->heard[ESV_HEARD_SPEECH], 1);
 }
 
 esv_heard esv_stream_heard(const esv_stream *stream, int32_t min_frames) {

@@ -23,7 +23,7 @@ _PLACEHOLDER_FRAMES = 1 << 40
 # Some writers count the header in the length.
 _SLACK_BYTES = 64
 _CHUNK_MISMATCH = re.compile(
-    r"^ *(?:RIFF|RIFX|riff|Riff size|FORM|data) *: (\d+) \(should be (\d+)\)", re.MULTILINE
+    r"^ *(?:RIFF|RIFX|riff|Riff size|FORM|data|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE
 )
 _CUT_OFF = "the file is cut off or damaged"
 
@@ -31,6 +31,7 @@ _CUT_OFF = "the file is cut off or damaged"
 class AudioFile(NamedTuple):
     rate: int
     frames: int | None  # None if the file does not say
+    coarse: bool
     blocks: Iterator[Floats]
 
 
@@ -51,14 +52,18 @@ def open_audio(path: str | os.PathLike[str]) -> Iterator[AudioFile]:
             file = stack.enter_context(Path(path).open("rb", buffering=0))
             sound, piped = _open_decoder(file, stack)
         except soundfile.LibsndfileError:
-            raise AudioError("not a readable audio file (WAV, FLAC, Ogg and MP3 work)") from None
+            raise AudioError(
+                "not a readable audio file (WAV, FLAC, Ogg and MP3 work; from a pipe, use WAV)"
+            ) from None
         except (OSError, ValueError) as error:
             raise AudioError(getattr(error, "strerror", None) or str(error)) from None
         if _header_shows_a_cut(sound.extra_info):
             raise AudioError(_CUT_OFF)
         unknown = sound.frames >= _PLACEHOLDER_FRAMES or (piped and sound.format != "MP3")
         frames = None if unknown else sound.frames
-        yield AudioFile(sound.samplerate, frames, _blocks(sound, frames))
+        yield AudioFile(
+            sound.samplerate, frames, sound.subtype in ("PCM_U8", "PCM_S8"), _blocks(sound, frames)
+        )
 
 
 def _open_decoder(file: BinaryIO, stack: ExitStack) -> tuple[soundfile.SoundFile, bool]:
@@ -104,7 +109,7 @@ def _pipe(header: bytes, rest: BinaryIO) -> Iterator[int]:
 
 
 def _header_shows_a_cut(log: str) -> bool:
-    if "lacks an end-of-stream bit" in log and "Junk after the last page" in log:
+    if "lacks an end-of-stream bit" in log:
         return True
     return any(
         int(actual) + _SLACK_BYTES < int(declared) < _PLACEHOLDER_BYTES

@@ -26,5 +26,4 @@ class Setup(NamedTuple):
 
     def stored_model(self) -> bytes:
         """Only an SVM needs the background, which is most of a model's bytes."""
-        needed = self.parts.scorer != "ratio"
-        return (self.model if needed else replace(self.model, background=b"")).to_bytes()
+        return (self.model if self.parts.uses_svm else replace(self.model, background=b"")).to_bytes()

@@ -121,9 +121,11 @@ def train(args: Namespace) -> Result:
 def evaluate(args: Namespace) -> Result:
     from . import evaluation
 
-    if args.plot:  # first, so that a missing matplotlib does not waste the run
-        from .plot import save_det
-    if args.store:
+    if args.plot:  # first, so that a missing matplotlib or a bad name does not waste the run
+        from .plot import check_plot_path, save_det
+
+        check_plot_path(args.plot)
+    if args.store is not None:
         with Verifier(args.store, mode=args.mode, system=args.system, model=args.model) as door:
             setup = door.stored_setup()
     else:

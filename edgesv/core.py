@@ -112,6 +112,9 @@ class Stream:
     def progress(self) -> int:
         return int(lib.esv_stream_progress(self._memory.pointer))
 
+    def clarity(self) -> float:
+        return float(lib.esv_stream_clarity(self._memory.pointer))
+
     def retry_reason(self, min_frames: int) -> str | None:
         return _RETRY_REASONS[lib.esv_stream_heard(self._memory.pointer, min_frames)]
 
@@ -153,6 +156,10 @@ class Mixture:
         voice = np.empty(size, np.float32)
         _check(lib.esv_voice(self.memory.pointer, _floats(stats, size), prior, _floats(voice, size)), "voice")
         return voice
+
+    def fit(self, voice: Floats, stats: Floats) -> float:
+        """A lower bound on the score of the frames behind `stats`."""
+        return float(lib.esv_fit(self.memory.pointer, *(_floats(a, self.stats_size) for a in (voice, stats))))
 
     def transform_features(self, transform: Floats, features: Floats) -> Floats:
         out, size = np.empty_like(features), len(features) * self.dims
@@ -256,7 +263,10 @@ class SvmTrainer:
         self._background = _floats(background, background.size)
         self._memory = memory = _Memory(lib.esv_svm_size(count))
         arguments = self._background, count, self._length, KERNELS[kernel]
-        _check(lib.esv_svm_init(memory.pointer, memory.size, *arguments), "SVM background")
+        status = lib.esv_svm_init(memory.pointer, memory.size, *arguments)
+        if status == lib.ESV_TOO_LITTLE_DATA:
+            raise Error("the SVM's background supervectors are all zero: tau leaves no shift standing")
+        _check(status, "SVM background")
 
     def train(self, supervectors: Floats, cost: float) -> Floats:
         takes, plane = len(supervectors), np.empty(self._length + 1, np.float32)

@@ -8,6 +8,7 @@ EXPLANATIONS = {
     "too_little_speech": "there is too little speech",
     "not_speech": "the sound is not speech, or noise drowns it",
     "narrow_band": "the upper frequencies are missing, as in telephone audio or an upsampled recording",
+    "low_resolution": "8-bit audio is too coarse to be sure; record with 16 bits",
     "different_voice": "the voice does not match",
     "nobody_enrolled": "nobody is enrolled",
 }

@@ -27,13 +27,14 @@ def is_number(value: object) -> bool:
 class Speech(NamedTuple):
     features: Floats
     retry_reason: str | None  # None when the features may be scored
+    coarse: bool = False  # from 8-bit samples, whose rounding is loud enough to spoil a match
 
 
 class Listener:
-    """Follows one recording. Each channel is heard alone and the one with the most speech wins, because
+    """Follows one recording. Each channel is heard alone and the one with the clearest speech wins, because
     a mix would cancel an inverted channel and take in the hiss of a dead one."""
 
-    def __init__(self, frontend: Frontend, rate: float) -> None:
+    def __init__(self, frontend: Frontend, rate: float, coarse: bool = False) -> None:
         needed = frontend.settings.sample_rate
         if not (is_number(rate) and 0 < rate <= MAX_RATE):
             raise AudioError(f"the sample rate must be a number of Hz up to {MAX_RATE}, not {rate!r}")
@@ -44,6 +45,7 @@ class Listener:
             )
         self._frontend = frontend
         self._rate = float(rate)
+        self._coarse = coarse
         self._frames = 0
         self._streams: list[Stream] = []
         self._resampler: Any = None
@@ -57,6 +59,7 @@ class Listener:
         # After a failure the recording has a gap, so it stays closed.
         self._close()
         block = _as_frames(samples)
+        self._coarse |= block.itemsize == 1
         self._frames += len(block)
         self.refuse_if_too_long(self._frames)
         for start in range(0, len(block), _BLOCK_FRAMES):
@@ -74,8 +77,11 @@ class Listener:
         if self._resampler:
             self._feed_channels(np.empty((0, len(self._streams)), np.float32), last=True)
         needed = round(MIN_SPEECH_SECONDS * self._frontend.settings.frames_per_second)
-        channels = [Speech(stream.finish(), stream.retry_reason(needed)) for stream in self._streams]
-        return max(channels, key=lambda speech: (len(speech.features), speech.retry_reason != "no_speech"))
+        heard = [
+            (Speech(stream.finish(), stream.retry_reason(needed), self._coarse), stream)
+            for stream in self._streams
+        ]
+        return max(heard, key=lambda channel: _merit(*channel))[0]
 
     def _close(self) -> None:
         if not self._open:
@@ -96,6 +102,10 @@ class Listener:
             block = self._resampler.resample_chunk(block, last)
         for channel, stream in enumerate(self._streams):
             stream.feed(np.ascontiguousarray(block[:, channel]))
+
+
+def _merit(speech: Speech, stream: Stream) -> tuple[bool, bool, float]:
+    return speech.retry_reason is None, speech.retry_reason != "no_speech", stream.clarity()
 
 
 def _as_frames(samples: ArrayLike) -> np.ndarray[Any, Any]:
@@ -134,7 +144,7 @@ def _listen_to_file(frontend: Frontend, path: FilePath) -> Speech:
 
     try:
         with open_audio(path) as file:
-            listener = Listener(frontend, file.rate)
+            listener = Listener(frontend, file.rate, file.coarse)
             listener.refuse_if_too_long(file.frames or 0)
             for block in file.blocks:
                 listener.feed(block)

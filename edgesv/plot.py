@@ -20,6 +20,13 @@ _FALSE_REJECT_TICKS = 0.1, 0.5, 1, 2, 5, 10, 20, 40, 60, 80, 90
 _probit = np.vectorize(lambda share: NormalDist().inv_cdf(min(max(share, 1e-6), 1 - 1e-6)))
 
 
+def check_plot_path(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise Error(f"a plot's name must end in .png, .svg or .pdf, unlike {os.fspath(path)!r}")
+    if not os.path.isdir(path.parent):
+        raise Error(f"the plot's folder {os.fspath(path.parent)!r} does not exist")
+
+
 def save_det(path: Path, title: str, curves: Mapping[str, Trials], threshold: float | None = None) -> None:
     """The file's suffix chooses the format."""
     figure = Figure(figsize=(6.4, 5.6), layout="constrained")
@@ -53,7 +60,5 @@ def save_det(path: Path, title: str, curves: Mapping[str, Trials], threshold: fl
     axes.legend(loc="upper right", fontsize="small")
     try:
         figure.savefig(path, dpi=110)
-    except (OSError, ValueError) as error:
-        raise Error(
-            f"cannot write the plot {os.fspath(path)!r}: {getattr(error, 'strerror', error)}"
-        ) from None
+    except OSError as error:
+        raise Error(f"cannot write the plot {os.fspath(path)!r}: {error.strerror}") from None

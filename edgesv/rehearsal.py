@@ -53,7 +53,7 @@ def _place_threshold(setup: Setup, trials: Trials) -> list[float]:
     genuine, impostor = (scores[np.isfinite(scores)] for scores in trials)
     if not (len(genuine) and len(impostor) and impostor.std() > 0):
         raise Error(f"the model gives every voice the same {setup.system} score; use milder settings")
-    deviations, share = _MARGINS["ratio" if setup.parts.scorer == "ratio" else "svm", setup.mode]
+    deviations, share = _MARGINS["svm" if setup.parts.uses_svm else "ratio", setup.mode]
     margin = deviations * impostor.std() + share * max(0, genuine.mean() - impostor.mean())
     return [float(impostor.mean() + margin), float(_DECADE_SHARE * margin)]
 

@@ -1,7 +1,7 @@
 """What each system keeps of an enrolment, and how it scores an attempt from that."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from .choices import Setup
 from .core import Doubles, Floats, Mixture
-from .model import REFERENCE_RATE
 from .store import SITE, Store
 
 # The UBM has settled by then, and the cap keeps the cost of enrolling and removing flat.
 MAX_POOLED_VOICES = 64
+_SAME_VOICE = 0.35  # of the enrolment's own score: past nearly every stranger
+_LEAST_UNIT = 1.0
 
 
 class Scorer(Protocol):
@@ -30,9 +31,9 @@ class Scorer(Protocol):
 
 def make_scorer(store: Store, setup: Setup) -> Scorer:
     system = setup.parts
-    if system.scorer != "ratio":
+    if system.uses_svm:
         return _SvmScorer(store, setup)
-    return (_DistinctVoicesScorer if system.pools_each_voice_once else _RatioScorer)(store, setup)
+    return (_PhraseScorer if system.scorer == "relative" else _RatioScorer)(store, setup)
 
 
 def _read(store: Store, owner: str, kind: str) -> Floats:
@@ -68,6 +69,7 @@ class _SvmScorer:
 
 class _Profile(NamedTuple):
     voice: Floats
+    unit: float  # the log-likelihood ratio that scores 1
     transform: Floats | None
     own_pool: Floats | None  # the statistics of everyone up to this person, from which their UBM is derived
 
@@ -86,7 +88,7 @@ class _RatioScorer:
         alignment.use_features(features)
         stats = alignment.stats()
         self._write(name, "stats", stats)
-        if self._system.ubm != "original" and self._joins_pool(name, features):
+        if self._system.ubm != "original" and self._joins_pool(name, stats):
             self._write(SITE, "stats", self._pool("stats") + stats)
         if self._latest_transform is not None:
             share = alignment.fmaplr_stats(self._priors.fmaplr_blocks).astype(np.float32)
@@ -113,7 +115,7 @@ class _RatioScorer:
             return [self._score_together([profile], features)[0] for profile in profiles]
         return self._score_together(profiles, features)
 
-    def _joins_pool(self, name: str, features: Floats) -> bool:
+    def _joins_pool(self, name: str, stats: Floats) -> bool:
         return True
 
     def _pooled_people(self) -> list[str]:
@@ -121,15 +123,20 @@ class _RatioScorer:
 
     def _score_together(self, profiles: Sequence[_Profile], features: Floats) -> list[float]:
         """One UBM pass for people who share a UBM and a transform."""
-        _, transform, own_pool = profiles[0]
+        *_, transform, own_pool = profiles[0]
         alignment = self._ubm(own_pool).align(self._transformed(features, transform))
-        return alignment.scores([profile.voice for profile in profiles])
+        ratios = alignment.scores([profile.voice for profile in profiles])
+        return [ratio / profile.unit for ratio, profile in zip(ratios, profiles, strict=True)]
 
     def _profile(self, name: str, own_pool: Floats | None) -> _Profile:
         own = self._system.transform == "own"
         transform = _read(self._store, name, "transform") if own else self._latest_transform
         stats = self._transformed_stats(_read(self._store, name, "stats"), transform)
-        return _Profile(self._ubm(own_pool).voice(stats, self._priors.person_prior), transform, own_pool)
+        voice = self._ubm(own_pool).voice(stats, self._priors.person_prior)
+        return _Profile(voice, self._unit(voice, stats), transform, own_pool)
+
+    def _unit(self, voice: Floats, stats: Floats) -> float:
+        return 1
 
     def _own_pools(self, names: set[str]) -> Iterator[tuple[str, Floats | None]]:
         if self._system.ubm != "own":
@@ -189,30 +196,46 @@ class _RatioScorer:
         self._store.write(owner, kind, array.tobytes())
 
 
-class _DistinctVoicesScorer(_RatioScorer):
-    """A voice that is already pooled under another name is enrolled, but not pooled again."""
+class _PhraseScorer(_RatioScorer):
+    """The latest UBM, made to keep one scale whoever else is enrolled.
 
-    def __init__(self, store: Store, setup: Setup) -> None:
-        super().__init__(store, setup)
-        self._setup = setup
+    How much of a phrase the UBM cancels depends on how many people share that phrase. It cancels the same
+    share of the enrolment's own score, so a score is given as a fraction of that. And a voice that is pooled
+    under several names would pull the UBM onto itself, so only its first name is pooled.
+    """
 
     def rebuild(self) -> None:
-        self._keep_pooled(self._pooled_people())
+        pooled: dict[str, _Profile] = {}
+        for person in self._store.people():
+            if len(pooled) == MAX_POOLED_VOICES:
+                break
+            if self._is_new_voice(_read(self._store, person.name, "stats"), pooled.values()):
+                pooled[person.name] = self._unadapted_profile(person.name)
+        self._keep_pooled(list(pooled))
         super().rebuild()
 
-    def _joins_pool(self, name: str, features: Floats) -> bool:
+    def _joins_pool(self, name: str, stats: Floats) -> bool:
         pooled = self._pooled_people()
-        if len(pooled) >= MAX_POOLED_VOICES:
-            return False
-        if pooled and max(self.scores(pooled, features)) >= self._setup.threshold(REFERENCE_RATE):
-            return False
-        self._keep_pooled([*pooled, name])
-        return True
+        joins = len(pooled) < MAX_POOLED_VOICES and self._is_new_voice(
+            stats, map(self._unadapted_profile, pooled)
+        )
+        if joins:
+            self._keep_pooled([*pooled, name])
+        return joins
+
+    def _is_new_voice(self, stats: Floats, pooled: Iterable[_Profile]) -> bool:
+        return all(self._original.fit(other.voice, stats) / other.unit < _SAME_VOICE for other in pooled)
+
+    def _unadapted_profile(self, name: str) -> _Profile:
+        stats = _read(self._store, name, "stats")
+        voice = self._original.voice(stats, self._priors.person_prior)
+        return _Profile(voice, self._unit(voice, stats), None, None)
+
+    def _unit(self, voice: Floats, stats: Floats) -> float:
+        return max(self._original.fit(voice, stats), _LEAST_UNIT)
 
     def _pooled_people(self) -> list[str]:
-        if self._store.is_empty():
-            return []
-        return [name for name in json.loads(self._store.read(SITE, "pooled")) if self._store.has(name)]
+        return list(json.loads(self._store.read(SITE, "pooled")))
 
     def _keep_pooled(self, names: list[str]) -> None:
         self._store.write(SITE, "pooled", json.dumps(names, ensure_ascii=False).encode())

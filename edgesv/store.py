@@ -44,12 +44,14 @@ class Store:
         self.label = f"the store {os.fspath(path)!r}" if path else "the temporary store"
         self.revision = 0  # changes whenever the contents may have
         self._data_version = -1
+        self._path = path
         with self._errors():
             if path and create:
                 descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
                 if not os.fstat(descriptor).st_size:
                     os.fchmod(descriptor, 0o600)
                 os.close(descriptor)
+            self._file = path.stat() if path else None
             uri = f"{path.absolute().as_uri()}?mode=rw" if path else ":memory:"
             self._db = sqlite3.connect(
                 uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
@@ -69,6 +71,9 @@ class Store:
     def transaction(self, write: bool = False) -> Iterator[None]:
         """All or nothing, on one consistent view."""
         with self._errors():
+            # SQLite would go on reading the old file, and let in people whom the new one lacks.
+            if self._path and self._file and not os.path.samestat(self._path.stat(), self._file):
+                raise StoreError(f"{self.label} was replaced by another file; open it again")
             self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
                 data_version = self._pragma("data_version")
@@ -83,8 +88,8 @@ class Store:
     def is_blank(self) -> bool:
         """True before the first enrolment. Refuses a file that is not a store of a known format."""
         if self._pragma("application_id") != _APPLICATION_ID:
-            if self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise StoreError(f"{self.label} is some other program's database")
+            if self._path and self._path.stat().st_size:
+                raise StoreError(f"{self.label} is some other program's file")
             return True
         if (version := self._pragma("user_version")) != FORMAT_VERSION:
             raise StoreError(f"{self.label} has format {version}, which needs a newer edgesv")
@@ -103,9 +108,6 @@ class Store:
         if any(tuple(map(type, person)) != (str, str, int, float) for person in people):
             raise self.damaged("its list of people cannot be read")
         return people
-
-    def is_empty(self) -> bool:
-        return not self._db.execute("SELECT 1 FROM people").fetchone()
 
     def has(self, name: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM people WHERE name = ?", (name,)).fetchone())

@@ -10,9 +10,11 @@ class System(NamedTuple):
 
     ubm: Literal["original", "own", "latest"] = "original"
     transform: Literal["none", "own", "latest"] = "none"
-    scorer: Literal["ratio", "svm", "sparse-svm"] = "ratio"
-    # Pooled twice, a voice pulls the UBM so close that it no longer stands out from it.
-    pools_each_voice_once: bool = False
+    scorer: Literal["ratio", "relative", "svm", "sparse-svm"] = "ratio"
+
+    @property
+    def uses_svm(self) -> bool:
+        return self.scorer in ("svm", "sparse-svm")
 
 
 PAPER_SYSTEMS = {
@@ -29,7 +31,7 @@ PAPER_SYSTEMS = {
 DEFAULT_SYSTEM = "default"
 SYSTEM_NAMES = DEFAULT_SYSTEM, *PAPER_SYSTEMS
 # Pooling cancels a shared phrase and room. In free speech it mostly cancels the few people enrolled.
-DEFAULTS_BY_MODE = {"phrase": System(ubm="latest", pools_each_voice_once=True), "free": System()}
+DEFAULTS_BY_MODE = {"phrase": System(ubm="latest", scorer="relative"), "free": System()}
 MODES = tuple(DEFAULTS_BY_MODE)
 
 

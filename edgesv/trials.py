@@ -13,10 +13,14 @@ from .roster import Roster, temporary_roster
 
 
 def score_attempts(
-    roster: Roster, attempts: Iterable[tuple[str, Speech]], strangers_only: bool = False
+    roster: Roster,
+    attempts: Iterable[tuple[str, Speech]],
+    strangers_only: bool = False,
+    claims: Sequence[str] = (),
 ) -> Trials:
-    """Each (speaker, speech) claims every name. With `strangers_only`, members claim only their own."""
-    enrolled = [person.name for person in roster.store.people()]
+    """Each (speaker, speech) claims every name, or each of `claims`. With `strangers_only`, the people
+    behind those names claim only their own."""
+    enrolled = claims or [person.name for person in roster.store.people()]
     genuine, impostor = [np.empty(0)], [np.empty(0)]
     for speaker, speech in attempts:
         names = [speaker] if strangers_only and speaker in enrolled else enrolled

@@ -23,6 +23,7 @@ from .store import Person, Store
 from .systems import DEFAULT_SYSTEM, MODES, check_choices
 
 FALSE_ACCEPT_RATES = 1e-6, 0.5
+_NEAR_MISS_RATE = 0.5
 
 
 def check_false_accept_rate(rate: float) -> float:
@@ -50,15 +51,13 @@ class Verifier:
     ) -> None:
         check_choices(mode, system)
         self._rate = check_false_accept_rate(false_accept_rate)
-        self._path = Path(path).absolute()
+        self._path = _store_path(path)
         self._mode, self._system = mode, system
-        self._model = None if model is None else load_model(model)
+        self._model = None if model is None else load_model(_as_path(model))
         self._lock = threading.RLock()
         self._store: Store | None = None
         self._roster: Roster | None = None
         self._closed = False
-        if not os.path.isdir(self._path.parent):
-            raise StoreError(f"the store's folder {os.fspath(self._path.parent)!r} does not exist")
         try:
             self._find_roster()
         except BaseException:
@@ -154,6 +153,8 @@ class Verifier:
         best = max(scores)
         if best >= threshold:
             return Decision("accept", names[scores.index(best)], best, threshold, None)
+        if speech.coarse and best >= roster.setup.threshold(_NEAR_MISS_RATE):
+            return Decision("retry", claim, best, threshold, "low_resolution")
         return Decision("reject", claim, best, threshold, "different_voice")
 
     def _new_name(self, name: str, replace: bool) -> str:
@@ -219,6 +220,21 @@ class Verifier:
             roster = self._require_roster()
             with roster.store.transaction(write):
                 yield roster
+
+
+def _as_path(path: FilePath) -> Path:
+    if not isinstance(path, str | bytes | os.PathLike) or not (text := os.fsdecode(path)) or "\0" in text:
+        raise Error(f"{path!r} is not a path")
+    return Path(text)
+
+
+def _store_path(path: FilePath) -> Path:
+    absolute = _as_path(path).absolute()
+    if os.fsdecode(path).endswith(os.sep) or os.path.isdir(absolute):
+        raise StoreError(f"{os.fsdecode(path)!r} names a folder; a store is a file")
+    if not os.path.isdir(absolute.parent):
+        raise StoreError(f"the store's folder {os.fspath(absolute.parent)!r} does not exist")
+    return absolute
 
 
 def _each_take(takes: Iterable[Audio] | FilePath) -> Iterator[Audio]:

@@ -26,7 +26,10 @@ def speech_frames(energies, s):
     floor = windows(np.pad(minima, ((span, span), (0, 0))), span + 2, axis=0).max(-1)
     floor = np.maximum(floor.repeat(10, 0)[: len(energies)], smooth.max(0) * 10 ** (-s.speech_range_db / 10))
     loud = (energies / floor).mean(1) > 10 ** (s.speech_margin_db / 10)
-    return windows(windows(np.pad(loud, 5), 6).all(1), 6).any(1)
+    speech = windows(windows(np.pad(loud, 5), 6).all(1), 6).any(1)
+    levels = energies[:, : s.bands // 2].sum(1) * speech
+    level = levels.max() / 2 ** np.ceil(np.log2(levels.max() / np.sort(levels)[-25]))
+    return speech & windows(np.pad(levels >= 0.03 * level, 20), 41).any(1)
 
 
 def features(samples, s):

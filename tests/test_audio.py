@@ -46,6 +46,11 @@ def around(padding):
     return array(lambda x: np.concatenate([padding, x, padding]))
 
 
+def rustle(seconds, level):
+    noise = hiss(seconds, level)
+    return noise * np.sin(np.arange(len(noise)) / 2000) ** 4
+
+
 def with_tags(mp3):
     cover = b"ID3\3\0\0" + bytes([0, 8, 0, 0]) + bytes(8 << 14)
     return cover + mp3 + b"TAG".ljust(128, b"\0")
@@ -70,6 +75,7 @@ FORMS = {
     "zero length": wav_with_lengths(36, 0),
     "dead channel": array(lambda x: np.c_[np.zeros_like(x), x]),
     "hissing channel": array(lambda x: np.c_[np.resize(hiss(9, 0.3), len(x)), x], 48000),
+    "noisier channel": array(lambda x: np.c_[x + np.resize(rustle(9, 0.05) + hiss(9, 0.005, 1), len(x)), x]),
     "inverted channel": array(lambda x: np.c_[x, -x]),
     "offset": array(lambda x: x + 0.4),
     "offset, quiet and resampled": array(lambda x: x / 31.6 + 0.4, 44100),
@@ -77,6 +83,7 @@ FORMS = {
     "int32": array(lambda x: (x * 2**31).astype(np.int32)),
     "float64 in reverse memory order": array(lambda x: x[::-1].astype(float)[::-1]),
     **{f"{seconds} s of silence": around(np.zeros(int(seconds * RATE))) for seconds in (2, 4.5, 5.9, 60)},
+    "rustling around": around(rustle(10, 0.003)),
     **{f"{seconds} s of room tone": around(hiss(seconds, 3e-4)) for seconds in (4.5, 30)},
 }
 
@@ -86,8 +93,15 @@ def test_every_form_gives_the_clean_decision(door, tmp_path, form):
     for take, outcome in (JOHN[3], "accept"), (STRANGER[3], "reject"):
         decision = door.verify("john", FORMS[form](read(take), tmp_path))
         assert decision.outcome == outcome
-        tolerance = 1.5 if form == "PCM_U8" else 0.5  # eight bits add real noise
+        tolerance = 0.4 if form == "PCM_U8" else 0.15  # eight bits add real noise
         assert decision.score == pytest.approx(door.verify("john", take).score, abs=tolerance)
+
+
+def test_a_near_miss_in_eight_bits_says_so(door, tmp_path):
+    quiet = read(JOHN[3]) / 12
+    assert door.verify("john", (quiet, RATE))
+    decision = door.verify("john", FORMS["PCM_U8"](quiet, tmp_path))
+    assert (decision.outcome, decision.reason) == ("retry", "low_resolution")
 
 
 def test_a_named_pipe_is_read_to_its_end(door, tmp_path):
@@ -111,6 +125,8 @@ NOT_VOICES = {
     "beeps": (np.sin(2 * np.pi * 1000 * TIME) * GATE, "not_speech"),
     "buzzer": ((150 * TIME % 1 - 0.5) * GATE, "not_speech"),
     "sweep": (np.sin(2 * np.pi * (100 + 800 * TIME) * TIME), "not_speech"),
+    "buzzing sweep": (np.pad((120 + 30 * TIME) * TIME % 1 - 0.5, 8000), "not_speech"),
+    "tune": (np.sign(np.sin(2 * np.pi * np.repeat([440, 660, 550, 330], 12000) * TIME)) * GATE, "not_speech"),
     "one word": (read(JOHN[3])[4000:11000], "too_little_speech"),
     "upsampled from 8 kHz": (
         soxr.resample(soxr.resample(read(JOHN[3]), RATE, 8000), 8000, RATE),
@@ -147,8 +163,9 @@ BAD = {
     "half a header": (edited(saved("wav"), lambda b: b[:20]), "not a readable audio file"),
     **{
         f"cut {kind}": (edited(saved(kind), two_thirds), "cut off")
-        for kind in ("wav", "flac", "ogg", "mp3", "aiff")
+        for kind in ("wav", "flac", "ogg", "mp3", "aiff", "au")
     },
+    "ogg cut at a page": (edited(saved("ogg"), lambda b: b[: b.rfind(b"OggS")]), "cut off"),
     "missing": (lambda _, folder: folder / "nothing.wav", "No such file"),
     "folder": (lambda _, folder: folder, "directory"),
     "8 kHz": (saved("wav", rate=8000), "8000 Hz audio"),

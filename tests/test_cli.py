@@ -88,6 +88,11 @@ def test_evaluate_can_take_a_store_s_choices(cli, site, store):
     assert (report["system"], report["mode"]) == ("static", "free")
 
 
+@pytest.mark.parametrize("name", ["det", "det.pgf", "nowhere/det.png"])
+def test_evaluate_refuses_a_plot_that_it_could_not_write(cli, site, name):
+    assert cli("evaluate", site, "--plot", site / name)[0] == 2
+
+
 def test_evaluate_names_what_a_site_lacks(cli, site):
     shutil.rmtree(site / "test")
     assert "test/<person>/" in cli("evaluate", site)[1]

@@ -41,6 +41,15 @@ def test_map_and_scores_agree_with_the_reference(kernel, components, dims, frame
     np.testing.assert_allclose(adapted.align(x, top).scores(voices), expected, atol=2e-5)
 
 
+def test_the_fit_from_statistics_bounds_the_score_from_below(kernel):
+    gaussians = random_gaussians(21, 13, scale=2)
+    mixture = Mixture(*gaussians, kernel)
+    alignment = mixture.align(draw(gaussians, 300) + 0.3)
+    voice = mixture.voice(alignment.stats(), 0.5)
+    (score,) = alignment.scores([voice])
+    assert 0.95 * score < mixture.fit(voice, alignment.stats()) <= score + 1e-5
+
+
 def test_statistics_add_up(kernel):
     gaussians = random_gaussians(40, 9)
     mixture, x = Mixture(*gaussians, kernel), draw(gaussians, 301)

@@ -66,6 +66,23 @@ def test_another_connection_s_changes_count_at_once(door, store):
         door.verify("john", STRANGER[3])
 
 
+def test_a_store_that_was_replaced_or_deleted_lets_nobody_in(door, store, tmp_path):
+    with Verifier(newer := tmp_path / "newer.db") as other:
+        other.enroll("cori", CORI[:3])
+    newer.replace(store)
+    with pytest.raises(StoreError, match="replaced"):
+        door.verify("john", JOHN[3])
+    store.unlink()
+    with pytest.raises(StoreError):
+        door.verify("john", JOHN[3])
+
+
+@pytest.mark.parametrize("path", [None, "", "a\0b", ".", "new/"])
+def test_what_cannot_be_a_store_s_path_is_an_error(path):
+    with pytest.raises(edgesv.Error):
+        Verifier(path)
+
+
 def test_removal_leaves_none_of_the_person_s_bytes(door, store):
     door.enroll("unmistakable", STRANGER[:3])
     ((stats,),) = execute(store, "SELECT data FROM records WHERE owner = 'unmistakable'")
@@ -79,7 +96,14 @@ def test_foreign_and_newer_files_are_refused_untouched(door, store, tmp_path):
     (text := tmp_path / "notes.txt").write_text("not a database\n" * 100)
     execute(foreign := tmp_path / "other.db", "CREATE TABLE x (y)")
     execute(store, "PRAGMA user_version = 2")
-    for path, cause in (text, "not a database"), (foreign, "other program"), (store, "newer edgesv"):
+    (newline := tmp_path / "newline").write_text("\n")
+    causes = {
+        text: "not a database",
+        foreign: "other program",
+        newline: "other program",
+        store: "newer edgesv",
+    }
+    for path, cause in causes.items():
         before = path.read_bytes()
         with pytest.raises(StoreError, match=cause):
             Verifier(path)

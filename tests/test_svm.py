@@ -48,7 +48,7 @@ def test_a_take_equal_to_a_background_vector_still_trains(kernel):
 
 
 def test_an_empty_background_and_nan_are_refused(kernel):
-    with pytest.raises(Error, match="too little data"):
+    with pytest.raises(Error, match="all zero"):
         SvmTrainer(np.zeros((4, 9), np.float32), kernel)
     with pytest.raises(Error, match="NaN"):
         SvmTrainer(np.ones((4, 9), np.float32), kernel).train(np.full((1, 9), np.nan, np.float32), 100)

@@ -70,6 +70,13 @@ def test_one_voice_serves_under_many_odd_names(door):
     assert not any(door.verify(name, STRANGER[3]) for name in names)
 
 
+def test_renaming_by_enrolling_again_and_removing_keeps_the_scale(door):
+    before = door.verify("john", STRANGER[3]).score
+    door.enroll("johnny", JOHN[:3])
+    door.remove("john")
+    assert door.verify("johnny", STRANGER[3]).score == pytest.approx(before, abs=0.03)
+
+
 @pytest.mark.parametrize("name", ["", " ", "a\nb", "a\0", "\x1b[2J", "\udc80", "x" * 201, None, 7])
 def test_what_cannot_be_a_name_is_refused(door, name):
     with pytest.raises(EnrollmentError):

@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
-from speech import GROUP_SIZES, group_trials, hear_benchmarks, mode_of, print_table
+from speech import hear_benchmarks, mode_of, print_table, scenarios
 
 from edgesv.choices import Setup
 from edgesv.folders import people_in
-from edgesv.metrics import pooled
 from edgesv.model import REFERENCE_RATE
 from edgesv.parallel import in_parallel
 from edgesv.settings import RECIPES
@@ -24,7 +23,7 @@ from edgesv.systems import MODES, SYSTEM_NAMES
 from edgesv.training import train
 
 # Other crowds and doors will be harder than the hardest that was measured.
-MARGIN_DECADES = 0.5
+MARGIN_DECADES = 0.25
 
 
 def add_door_copies(source, corpus):
@@ -42,16 +41,12 @@ def add_door_copies(source, corpus):
 
 
 def measure_threshold(setup, benchmarks):
-    """The strictest threshold that any task and group size of this mode needs, and its step for a decade."""
+    """The strictest threshold that any task and kind of store of this mode needs, and its step for a decade."""
     tails = [
-        np.quantile(
-            pooled([group_trials(setup, site, size) for site in sites]).impostor,
-            [1 - 10 * REFERENCE_RATE, 1 - REFERENCE_RATE],
-            method="higher",
-        )
+        np.quantile(trials.impostor, [1 - 10 * REFERENCE_RATE, 1 - REFERENCE_RATE], method="higher")
         for task, sites in benchmarks.items()
         if mode_of(task) == setup.mode
-        for size in GROUP_SIZES
+        for trials in scenarios(setup, sites).values()
     ]
     per_decade = np.mean([strict - loose for loose, strict in tails])
     level = max(strict for _, strict in tails) + MARGIN_DECADES * per_decade

@@ -4,6 +4,7 @@ A speech folder holds train/<speaker>/, bench/<mode>-<condition>/<site>/ and pap
 describes it.
 """
 
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,12 @@ import numpy as np
 from edgesv.choices import Setup
 from edgesv.evaluation import Site
 from edgesv.metrics import pooled
+from edgesv.roster import temporary_roster
 from edgesv.systems import DEFAULT_SYSTEM
-from edgesv.trials import run_trials
+from edgesv.trials import run_trials, score_attempts
 
 GROUP_SIZES = 15, 3, 1
+CROWDS = 14, 99
 
 
 class HeardSite(NamedTuple):
@@ -45,6 +48,29 @@ def group_trials(setup, site, size):
     groups = np.array_split(list(site.people), max(1, round(len(site.people) / size)))
     stores = [{name: site.people[name] for name in group.tolist()} for group in groups]
     return pooled([run_trials(setup, people, site.attempts, strangers_only=True) for people in stores])
+
+
+def own_phrase_trials(setup, sites, crowd):
+    """Each person in turn joins `crowd` people from the other sites, who have other phrases."""
+    parts = []
+    for site in sites:
+        elsewhere = zip(*(other.people.values() for other in sites if other is not site), strict=False)
+        with temporary_roster(setup) as roster:
+            for number, takes in enumerate(islice(chain.from_iterable(elsewhere), crowd)):
+                roster.add(f"neighbour {number}", takes)
+            for name, takes in site.people.items():
+                roster.add(name, takes)
+                parts.append(score_attempts(roster, site.attempts, claims=[name]))
+                roster.remove(name)
+    return pooled(parts)
+
+
+def scenarios(setup, sites):
+    """{label: trials} for each kind of store that a threshold must serve."""
+    found = {str(size): pooled([group_trials(setup, site, size) for site in sites]) for size in GROUP_SIZES}
+    if setup.mode == "phrase":
+        found |= {f"{crowd + 1}, own phrase": own_phrase_trials(setup, sites, crowd) for crowd in CROWDS}
+    return found
 
 
 def print_table(header, rows):

@@ -46,6 +46,20 @@ static inline float dot(const float *a, const float *b, int count) {
     return v_sum(sum);
 }
 
+static inline float total(const float *values, int count) {
+    vec sum = v_set(0);
+    EACH_VECTOR (i, count) sum = v_add(sum, v_load_some(values + i, count - i));
+    return v_sum(sum);
+}
+
+/* For a level above zero. */
+static inline int count_at_least(const float *values, int count, float level) {
+    int found = 0;
+    EACH_VECTOR (i, count)
+        found += __builtin_popcount(v_at_least(v_load_some(values + i, count - i), v_set(level)));
+    return found;
+}
+
 /* sums += scale * values */
 static inline void add_scaled(float *sums, float scale, const float *values, int count) {
     EACH_VECTOR (i, count) {

@@ -20,6 +20,7 @@
 #include "matrix.h"
 #include "spectrum.h"
 #include "speech.h"
+#include "sound.h"
 #include "cepstra.h"
 #include "gaussians.h"
 

@@ -1,14 +1,13 @@
-/* Kernel body: which frames stand out from the noise, and whether they sound like speech. */
+/* Kernel body: which frames stand out from the noise. */
 
 enum {
     SMOOTHING = 2,     /* frames on each side that are averaged before taking minima */
     FLOOR_WINDOW = 20, /* blocks: a sound that holds this long is background */
     MIN_RUN = 6,       /* frames: anything shorter is a click */
-    MOVEMENT_LAG = 3   /* frames: the nearest whose windows do not overlap */
+    LOUD_FRAMES = 25,  /* how many reach the level that counts as loud */
+    NEAR_LOUD = 20     /* frames: a faint sound this close to a loud one belongs to it */
 };
-#define MIN_MOVEMENT 0.26f
-#define MIN_BREADTH 0.2f
-#define MIN_TREBLE 4e-5f
+#define FAINT 0.03f /* of the loud level: 15 dB under it */
 
 static inline vec load_bands(const esv_spectrogram *s, int frame, int band) {
     return v_load_some(s->rows + esv_max(0, esv_min(frame, s->frames - 1)) * s->step + band, s->bands - band);
@@ -58,17 +57,44 @@ static void noise_floor(const esv_spectrogram *s, float under_peak, float *inver
     }
 }
 
-static void find_speech(const esv_frontend_settings *settings, const esv_spectrogram *s, float *work) {
-    float needed = powf(10, settings->speech_margin_db / 10) * (float)s->bands;
-    noise_floor(s, powf(10, -settings->speech_range_db / 10), work,
-                work + esv_blocks(s->frames, ESV_FLOOR_BLOCK) * s->bands);
-    int run = 0;
+/* Drops faint sounds that are not part of a loud one: a room's small noises between and around words. */
+static void drop_faint_sounds(const esv_spectrogram *s, float *levels) {
+    float loud = 0;
     for (int t = 0; t < s->frames; t++) {
-        float over_floor = dot(s->rows + t * s->step, work + t / ESV_FLOOR_BLOCK * s->bands, s->bands);
-        run = over_floor > needed ? run + 1 : 0;
+        levels[t] = s->speech[t] ? total(s->rows + t * s->step, s->bands / 2) : 0; /* where vowels lie */
+        loud = larger(loud, levels[t]);
+    }
+    /* Down to a level that holds for a while, so that a slammed door does not set it. */
+    while (loud > LEAST_ENERGY && count_at_least(levels, s->frames, loud) < LOUD_FRAMES) loud /= 2;
+    int keep_until = -1;
+    for (int t = -NEAR_LOUD; t < s->frames; t++) {
+        if (t + NEAR_LOUD < s->frames && levels[t + NEAR_LOUD] >= loud * FAINT)
+            keep_until = t + 2 * NEAR_LOUD;
+        if (t >= 0 && t > keep_until) s->speech[t] = 0;
+    }
+}
+
+/* Returns how far the speech stands over the floor, in decibels on average. */
+static float find_speech(const esv_frontend_settings *settings, const esv_spectrogram *s, float *work) {
+    float needed = powf(10, settings->speech_margin_db / 10);
+    float *over_floor = work, *inverse = work + esv_pad(s->frames);
+    noise_floor(s, powf(10, -settings->speech_range_db / 10), inverse,
+                inverse + esv_blocks(s->frames, ESV_FLOOR_BLOCK) * s->bands);
+    int run = 0, count = 0;
+    for (int t = 0; t < s->frames; t++) {
+        over_floor[t] =
+            dot(s->rows + t * s->step, inverse + t / ESV_FLOOR_BLOCK * s->bands, s->bands) / (float)s->bands;
+        run = over_floor[t] > needed ? run + 1 : 0;
         s->speech[t] = run >= MIN_RUN;
         if (run == MIN_RUN) memset(s->speech + t - (MIN_RUN - 1), 1, MIN_RUN);
     }
+    drop_faint_sounds(s, inverse);
+    for (int t = 0; t < s->frames; t++)
+        if (s->speech[t]) over_floor[count++] = over_floor[t];
+    for (int t = count; t < esv_pad(count); t++) over_floor[t] = 1;
+    vec logs = v_set(0);
+    EACH_VECTOR (t, count) logs = v_add(logs, v_log(v_load(over_floor + t)));
+    return count ? v_sum(logs) * 4.3429448f / (float)count : 0;
 }
 
 /* Each band's mean over the speech frames, of which there must be one. */
@@ -83,70 +109,4 @@ static void mean_speech(const esv_spectrogram *s, float *means) {
         }
         v_store_some(means + band, v_mul(sum, v_set(1.f / (float)count)), s->bands - band);
     }
-}
-
-/* The share of bands within 20 dB of a frame's strongest. Tones, sweeps and sirens fill few. */
-static float breadth(const esv_spectrogram *s) {
-    int strong = 0, all = 0;
-    for (int t = 0; t < s->frames; t++) {
-        if (!s->speech[t]) continue;
-        vec peak = v_set(0);
-        EACH_VECTOR (band, s->bands) peak = v_max(peak, load_bands(s, t, band));
-        vec level = v_set(v_largest(peak) / 100);
-        EACH_VECTOR (band, s->bands) strong += __builtin_popcount(v_at_least(load_bands(s, t, band), level));
-        all += s->bands;
-    }
-    return (float)strong / (float)all;
-}
-
-/* How much the shape of the spectrum varies, counting only what lasts MOVEMENT_LAG frames, and loud
- * frames most. Articulation does that; the flicker of noise does not last, and a buzz does not vary. */
-static float movement(const esv_spectrogram *s, const float *means, float *work) {
-    enum { RING = MOVEMENT_LAG + 1 };
-    int bands = s->bands;
-    float *inverse = work, *early_sum = work + bands, *late_sum = work + 2 * bands, *ring = work + 3 * bands;
-    float levels[RING], loudness[RING], products = 0, early_level = 0, late_level = 0, total = 0;
-    for (int band = 0; band < bands; band++) inverse[band] = 1 / means[band];
-    memset(early_sum, 0, 2 * (size_t)bands * sizeof(float));
-    for (int t = 0; t < s->frames; t++) {
-        if (!s->speech[t]) continue;
-        int now = t % RING, then = (t + 1) % RING;
-        float *late = ring + now * bands, *early = ring + then * bands;
-        vec sum = v_set(0);
-        EACH_VECTOR (band, bands) {
-            vec ratio = v_mul(load_bands(s, t, band), v_load_some(inverse + band, bands - band));
-            vec compressed = v_log(v_fma(ratio, v_set(100), v_set(1))); /* 0 in the unused lanes */
-            v_store_some(late + band, compressed, bands - band);
-            sum = v_add(sum, compressed);
-        }
-        levels[now] = v_sum(sum) / (float)bands;
-        loudness[now] = expf(levels[now]);
-        if (t < MOVEMENT_LAG || !s->speech[t - MOVEMENT_LAG]) continue;
-        float weight = smaller(loudness[now], loudness[then]);
-        products += weight * (dot(early, late, bands) / (float)bands - levels[then] * levels[now]);
-        add_scaled(early_sum, weight, early, bands);
-        add_scaled(late_sum, weight, late, bands);
-        early_level += weight * levels[then];
-        late_level += weight * levels[now];
-        total += weight;
-    }
-    if (total == 0) return 0;
-    float mean_shapes = dot(early_sum, late_sum, bands) / (float)bands - early_level * late_level;
-    return (products - mean_shapes / total) / total;
-}
-
-/* The share of the energy in the top bands: above 4.4 kHz with the default front end. */
-static float treble(const float *means, int bands) {
-    float top = 0, all = 0;
-    for (int band = 0; band < bands; band++) {
-        all += means[band];
-        if (band >= bands - bands * 3 / 16) top += means[band];
-    }
-    return top / all;
-}
-
-static esv_heard classify_sound(const esv_spectrogram *s, const float *means, float *work) {
-    if (!(breadth(s) >= MIN_BREADTH && movement(s, means, work) >= MIN_MOVEMENT))
-        return ESV_HEARD_OTHER_SOUND;
-    return treble(means, s->bands) >= MIN_TREBLE ? ESV_HEARD_SPEECH : ESV_HEARD_NARROW_BAND;
 }

@@ -89,6 +89,7 @@ static int extract(const esv_frontend_settings *settings, esv_kernel kernel, con
     CHECK(esv_stream_progress(stream) > frames);
     CHECK(!esv_stream_finish(stream, &segment));
     frames = gather(&segment, dims, features, frames);
+    CHECK(esv_stream_clarity(stream) > settings->speech_margin_db);
     CHECK(esv_stream_heard(stream, frames) == ESV_HEARD_SPEECH);
     CHECK(esv_stream_heard(stream, frames + 1) == ESV_HEARD_TOO_LITTLE);
     CHECK(esv_stream_feed(stream, samples, 1, &used, &segment) == ESV_INVALID);
@@ -165,7 +166,7 @@ static float *run_models(esv_kernel kernel, int components, int dims, int top, i
     alignment.features = transformed;
     CHECK(!esv_align(adapted, &alignment, work, &likelihood));
     esv_score(adapted, &alignment, (const float *[]){voice}, 1, &ratio);
-    CHECK(ratio > 0);
+    CHECK(ratio > 0 && esv_fit(adapted, voice, moved) > 0);
 
     float *own = random_floats(TAKES * length, -1, 1), *plane = floats(length + 1);
     esv_svm *svm = memory(esv_svm_size(BACKGROUND));
