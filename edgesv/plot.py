@@ -40,7 +40,7 @@ def save_det(path: Path, title: str, curves: Mapping[str, Trials], threshold: fl
             _probit(np.append(1, accepted)),
             _probit(np.append(0, rejected)),
             label=f"{label}: EER {trials.eer():.2f}%",
-            where="post",
+            where="pre",
         )
         if threshold is not None:
             far, frr = trials.errors_at(threshold)

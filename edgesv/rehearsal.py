@@ -23,15 +23,13 @@ from .systems import MODES, SYSTEM_NAMES, System
 from .trials import run_trials
 
 _DOORS = 12
-# Three voices are easier than a crowd. A threshold stands over their mean impostor score by this many
-# deviations, plus this share of the way to the mean genuine score; docs/accuracy.md has the fit.
-_MARGINS = {
-    ("ratio", "phrase"): (5.0, 0.5),
-    ("ratio", "free"): (3.5, 0.25),
-    ("svm", "phrase"): (7.0, 0.6),
-    ("svm", "free"): (2.5, 0.25),
-}
-_DECADE_SHARE = 0.25  # of that distance: in a Gaussian tail, the step from 1% to 0.1%
+# Three voices are easier than a crowd. A threshold stands over their mean impostor score by a share of a
+# span: ten deviations plus the way to the mean genuine score. Real strangers needed these shares.
+_SPAN_DEVIATIONS = 10
+_SHARES = {"phrase": 0.47, "free": 0.25}
+# A pooled UBM cancels less of a person in a crowd than it does in the rehearsal's stores of one.
+_POOLED_SHARES = {"phrase": 0.7, "free": 0.33}
+_DECADE_SHARE = 0.25  # of that margin: in a Gaussian tail, the step from 1% to 0.1%
 
 Door = dict[str, list[Speech]]
 
@@ -53,8 +51,10 @@ def _place_threshold(setup: Setup, trials: Trials) -> list[float]:
     genuine, impostor = (scores[np.isfinite(scores)] for scores in trials)
     if not (len(genuine) and len(impostor) and impostor.std() > 0):
         raise Error(f"the model gives every voice the same {setup.system} score; use milder settings")
-    deviations, share = _MARGINS["svm" if setup.parts.uses_svm else "ratio", setup.mode]
-    margin = deviations * impostor.std() + share * max(0, genuine.mean() - impostor.mean())
+    shares = _POOLED_SHARES if setup.parts.ubm != "original" and setup.parts.scorer == "ratio" else _SHARES
+    margin = shares[setup.mode] * (
+        _SPAN_DEVIATIONS * impostor.std() + max(0, genuine.mean() - impostor.mean())
+    )
     return [float(impostor.mean() + margin), float(_DECADE_SHARE * margin)]
 
 

@@ -1,6 +1,6 @@
 """What a model fixes besides its Gaussians, and the recipes that `edgesv train` offers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -54,29 +54,16 @@ class Recipe:
 
 
 _PAPER_PRIORS = Priors(person_prior=0.5, ubm_prior=0.003, fmaplr_prior=1e5, fmaplr_blocks=1)
+# The papers take logarithms, drop little but silence, and normalise a whole sentence at once.
+_PAPER_FRONTEND = FrontendSettings(exponent=0, speech_margin_db=6, speech_range_db=50, segment_frames=1500)
+_8_KHZ = replace(_PAPER_FRONTEND, sample_rate=8000, frame_length=200, frame_shift=80, high_hz=3800)
 
 RECIPES = {
     "default": Recipe(256, FrontendSettings(), Priors()),
-    "sequential": Recipe(
-        256,
-        FrontendSettings(
-            sample_rate=8000,
-            frame_length=200,
-            frame_shift=80,
-            bands=32,
-            high_hz=3800,
-            exponent=0,
-            cepstra=16,
-            speech_margin_db=6,
-            speech_range_db=50,
-            segment_frames=1500,
-        ),
-        _PAPER_PRIORS,
-        variance_floor=0.3,
-    ),
+    "sequential": Recipe(256, replace(_8_KHZ, bands=32, cepstra=16), _PAPER_PRIORS, variance_floor=0.3),
     "sparse-svm": Recipe(
         128,
-        FrontendSettings(frame_length=320, bands=40, exponent=0, cepstra=13, normalisation="level"),
+        replace(_PAPER_FRONTEND, frame_length=320, bands=40, cepstra=13, normalisation="level"),
         _PAPER_PRIORS,
     ),
 }

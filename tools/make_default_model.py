@@ -41,7 +41,7 @@ def add_door_copies(source, corpus):
 
 
 def measure_threshold(setup, benchmarks):
-    """The strictest threshold that any task and kind of store of this mode needs, and its step for a decade."""
+    """The strictest threshold that any task and kind of store needs, and its step for a decade."""
     tails = [
         np.quantile(trials.impostor, [1 - 10 * REFERENCE_RATE, 1 - REFERENCE_RATE], method="higher")
         for task, sites in benchmarks.items()

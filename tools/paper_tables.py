@@ -27,7 +27,7 @@ from edgesv.trials import run_trials, score_attempts
 
 SEQUENTIAL = [name for name, system in PAPER_SYSTEMS.items() if system.scorer == "ratio"]
 COMBINED = "subm-gmm+fmaplr-latest"
-OWN_PRIORS = {"person_prior": 0.5, "ubm_prior": 0.3, "fmaplr_prior": 1e3}
+OWN_PRIORS = {"person_prior": 0.15, "ubm_prior": 0.3}
 TAUS = 0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 100
 COMPONENTS = 128, 256, 512, 1024
 FOLDS, REGISTERED = 5, 100
@@ -101,7 +101,7 @@ def sequential_tables(speech, plots):
             "Telephone, 1024": trained(telephone_copies(speakers, Path(folder)), "sequential", 1024),
             "Read speech, 256": trained(speakers, "sequential"),
         }
-    models["Read speech, 256, own priors"] = with_priors(models["Read speech, 256"], **OWN_PRIORS)
+    models["Read speech, 1024, own priors"] = with_priors(models["Read speech, 1024"], **OWN_PRIORS)
     model = models["Read speech, 1024"]
     site = hear_site(speech / "papers/sequential", model, "free")
     results = {label: sequential_trials(model, site) for label, model in models.items()}
