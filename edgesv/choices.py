@@ -18,8 +18,8 @@ class Setup(NamedTuple):
     def parts(self) -> System:
         return DEFAULTS_BY_MODE[self.mode] if self.system == DEFAULT_SYSTEM else PAPER_SYSTEMS[self.system]
 
-    def threshold(self, false_accept_rate: float) -> float:
-        return self.model.threshold(self.system, self.mode, false_accept_rate)
+    def threshold(self, false_accept_rate: float, people: int) -> float:
+        return self.model.thresholds[self.system][self.mode].at(false_accept_rate, people)
 
     def seconds(self, takes: Sequence[Floats]) -> float:
         return sum(map(len, takes)) / self.model.frontend_settings.frames_per_second

@@ -11,9 +11,9 @@ from typing import NoReturn
 
 from . import __version__, commands
 from .errors import Error
-from .model import REFERENCE_RATE
 from .settings import RECIPES, Priors
 from .systems import MODES, SYSTEM_NAMES
+from .threshold import REFERENCE_RATE
 
 _ERROR = commands.EXIT_STATUS["error"]
 _INTERRUPTED = 130

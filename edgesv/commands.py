@@ -12,7 +12,8 @@ from .errors import Error
 from .model import load_model
 from .settings import RECIPES, Priors
 from .systems import DEFAULT_SYSTEM, MODES
-from .verifier import Verifier, check_false_accept_rate
+from .threshold import check_false_accept_rate
+from .verifier import Verifier
 
 EXIT_STATUS = {"accept": 0, "reject": 1, "error": 2, "retry": 3}
 

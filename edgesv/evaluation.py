@@ -92,7 +92,7 @@ def evaluate(folder: Path, setup: Setup, false_accept_rate: float) -> tuple[Repo
         raise Error("there are no genuine trials: no folder in test/ has the name of an enrolled person")
     if not len(trials.impostor):
         raise Error("there are no impostor trials: a site needs at least two people")
-    threshold = setup.threshold(false_accept_rate)
+    threshold = setup.threshold(false_accept_rate, people)
     report = Report(
         setup.mode,
         setup.system,

@@ -1,7 +1,6 @@
 """A trained model, and its file format."""
 
 import json
-import math
 import os
 import struct
 import zlib
@@ -17,12 +16,12 @@ from .core import Floats, Frontend, Mixture, SvmTrainer
 from .errors import Error, ModelError
 from .settings import FrontendSettings, Priors
 from .systems import MODES, SYSTEM_NAMES
+from .threshold import Threshold
 
 DEFAULT_PATH = Path(__file__).with_name("data") / "default.esv"
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 28
 MAX_BACKGROUND = 480
-REFERENCE_RATE = 0.001
 
 _MAGIC = b"ESVMODEL"
 # Magic, version, checksum of the rest, then the lengths of the settings, the Gaussians and the background.
@@ -42,9 +41,7 @@ class Model:
     frontend_settings: FrontendSettings
     priors: Priors
     gaussians: Gaussians
-    thresholds: dict[
-        str, dict[str, list[float]]
-    ]  # by system and mode: at 0.1% false accepts, and a decade more
+    thresholds: dict[str, dict[str, Threshold]]  # by system and mode
     background: bytes = b""  # compressed statistics of other people's utterances, for the SVM systems
 
     @cached_property
@@ -62,11 +59,6 @@ class Model:
     @cached_property
     def sparse_trainer(self) -> SvmTrainer:
         return SvmTrainer(self.ubm.supervectors(self.background_stats(), self.priors, sparse=True))
-
-    def threshold(self, system: str, mode: str, false_accept_rate: float) -> float:
-        """A straight line in the rate's logarithm, which errs on the strict side of a Gaussian tail."""
-        level, per_decade = self.thresholds[system][mode]
-        return level + per_decade * math.log10(REFERENCE_RATE / false_accept_rate)
 
     def with_background(self, utterances: Sequence[Floats]) -> "Model":
         """Takes each utterance's statistics."""
@@ -160,12 +152,11 @@ def _build(settings: dict[str, Any], numbers: bytes, background: bytes) -> Model
     values = np.frombuffer(numbers, "<f4").astype(np.float32)
     components = len(values) // (1 + 2 * frontend.dims)
     gaussians = Gaussians(values[:components], *values[components:].reshape(2, components, frontend.dims))
-    for level, per_decade in (
-        settings["thresholds"][system][mode] for system in SYSTEM_NAMES for mode in MODES
-    ):
-        if not (math.isfinite(level) and 0 < per_decade < math.inf):
-            raise ValueError("a threshold is not a number")
-    model = Model(frontend, priors, gaussians, settings["thresholds"], background)
+    thresholds = {
+        system: {mode: Threshold(*settings["thresholds"][system][mode]).checked() for mode in MODES}
+        for system in SYSTEM_NAMES
+    }
+    model = Model(frontend, priors, gaussians, thresholds, background)
     check_priors(priors, frontend.dims)
     _ = model.frontend, model.ubm  # the core checks the rest
     return model

@@ -20,24 +20,25 @@ from .model import Model
 from .parallel import with_progress
 from .simulation import RATE, SimulatedDoor
 from .systems import MODES, SYSTEM_NAMES, System
+from .threshold import Threshold
 from .trials import run_trials
 
 _DOORS = 12
 # Three voices are easier than a crowd. A threshold stands over their mean impostor score by a share of a
 # span: ten deviations plus the way to the mean genuine score. Real strangers needed these shares.
 _SPAN_DEVIATIONS = 10
-_SHARES = {"phrase": 0.47, "free": 0.25}
-# A pooled UBM cancels less of a person in a crowd than it does in the rehearsal's stores of one.
-_POOLED_SHARES = {"phrase": 0.7, "free": 0.33}
+_SHARES = {"ratio": 0.43, "relative": 0.39, "svm": 0.48, "sparse-svm": 0.40}
+_FREE_SHARE = 0.31
+_CROWD_SHARE = 0.3  # of that margin, for each decade of people
 _DECADE_SHARE = 0.25  # of that margin: in a Gaussian tail, the step from 1% to 0.1%
 
 Door = dict[str, list[Speech]]
 
 
-def estimate_thresholds(model: Model) -> dict[str, dict[str, list[float]]]:
+def estimate_thresholds(model: Model) -> dict[str, dict[str, Threshold]]:
     doors = list(_simulated_doors(model))
     rehearsed: dict[System, Trials] = {}
-    thresholds: dict[str, dict[str, list[float]]] = {name: {} for name in SYSTEM_NAMES}
+    thresholds: dict[str, dict[str, Threshold]] = {name: {} for name in SYSTEM_NAMES}
     for name in with_progress(SYSTEM_NAMES, "Thresholds", len(SYSTEM_NAMES)):
         for mode in MODES:
             setup = Setup(model, mode, name)
@@ -47,15 +48,14 @@ def estimate_thresholds(model: Model) -> dict[str, dict[str, list[float]]]:
     return thresholds
 
 
-def _place_threshold(setup: Setup, trials: Trials) -> list[float]:
+def _place_threshold(setup: Setup, trials: Trials) -> Threshold:
     genuine, impostor = (scores[np.isfinite(scores)] for scores in trials)
     if not (len(genuine) and len(impostor) and impostor.std() > 0):
         raise Error(f"the model gives every voice the same {setup.system} score; use milder settings")
-    shares = _POOLED_SHARES if setup.parts.ubm != "original" and setup.parts.scorer == "ratio" else _SHARES
-    margin = shares[setup.mode] * (
-        _SPAN_DEVIATIONS * impostor.std() + max(0, genuine.mean() - impostor.mean())
-    )
-    return [float(impostor.mean() + margin), float(_DECADE_SHARE * margin)]
+    share = _SHARES[setup.parts.scorer] if setup.mode == "phrase" else _FREE_SHARE
+    margin = float(share * (_SPAN_DEVIATIONS * impostor.std() + max(0, genuine.mean() - impostor.mean())))
+    for_crowds = _CROWD_SHARE * margin if setup.parts.rises_in_a_crowd else 0
+    return Threshold(float(impostor.mean()) + margin, _DECADE_SHARE * margin, for_crowds)
 
 
 def _rehearse(setup: Setup, doors: list[Door]) -> Trials:

@@ -49,6 +49,10 @@ class Roster:
             self._cached = self.store.revision, self._new_scorer()
         return self._cached[1].scores(names, features)
 
+    def threshold(self, false_accept_rate: float) -> float:
+        people = self.store.count() if self.setup.parts.rises_in_a_crowd else 1
+        return self.setup.threshold(false_accept_rate, people)
+
     def _new_scorer(self) -> Scorer:
         self._cached = None
         return make_scorer(self.store, self.setup)

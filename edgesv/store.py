@@ -109,6 +109,9 @@ class Store:
             raise self.damaged("its list of people cannot be read")
         return people
 
+    def count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM people").fetchone()[0])
+
     def has(self, name: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM people WHERE name = ?", (name,)).fetchone())
 

@@ -13,6 +13,11 @@ class System(NamedTuple):
     scorer: Literal["ratio", "relative", "svm", "sparse-svm"] = "ratio"
 
     @property
+    def rises_in_a_crowd(self) -> bool:
+        """A pooled UBM cancels less of each person's phrase as others join, so all their scores rise."""
+        return self.ubm != "original" and self.scorer == "ratio"
+
+    @property
     def uses_svm(self) -> bool:
         return self.scorer in ("svm", "sparse-svm")
 

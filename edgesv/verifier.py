@@ -16,21 +16,12 @@ from .enrollment import check_enough, check_name, check_not_too_much, check_take
 from .errors import EnrollmentError, Error, StoreError, UnknownPersonError
 from .folders import recordings
 from .listening import Audio, FilePath, Listener, Speech, is_number, listen
-from .model import REFERENCE_RATE, load_model
+from .model import load_model
 from .roster import Roster
 from .sessions import Attempt, Enrollment
 from .store import Person, Store
 from .systems import DEFAULT_SYSTEM, MODES, check_choices
-
-FALSE_ACCEPT_RATES = 1e-6, 0.5
-_NEAR_MISS_RATE = 0.5
-
-
-def check_false_accept_rate(rate: float) -> float:
-    low, high = FALSE_ACCEPT_RATES
-    if not (is_number(rate) and low <= rate <= high):
-        raise Error(f"the false accept rate is a share from {low:g} to {high:g}, not {rate!r}")
-    return float(rate)
+from .threshold import LOOSEST_RATE, REFERENCE_RATE, check_false_accept_rate
 
 
 class Verifier:
@@ -142,7 +133,7 @@ class Verifier:
                 [_known_name(roster, claim)] if claim else [person.name for person in roster.store.people()]
             )
             # A stranger gets one chance for each person compared.
-            threshold = roster.setup.threshold(self._rate / max(1, len(names)))
+            threshold = roster.threshold(self._rate / max(1, len(names)))
             if speech.retry_reason:
                 return Decision("retry", claim, None, threshold, speech.retry_reason)
             if not names:
@@ -153,7 +144,7 @@ class Verifier:
         best = max(scores)
         if best >= threshold:
             return Decision("accept", names[scores.index(best)], best, threshold, None)
-        if speech.coarse and best >= roster.setup.threshold(_NEAR_MISS_RATE):
+        if speech.coarse and best >= roster.threshold(LOOSEST_RATE):
             return Decision("retry", claim, best, threshold, "low_resolution")
         return Decision("reject", claim, best, threshold, "different_voice")
 

@@ -23,7 +23,7 @@ def test_quiet_pass_phrases_with_the_bundled_model(speech):
     shared_phrase = pooled([group_trials(setup, site, 15) for site in sites])
     assert shared_phrase.eer() <= 1.5
     for trials in shared_phrase, own_phrase_trials(setup, sites, 14):
-        far, frr = trials.errors_at(setup.threshold(0.001))
+        far, frr = trials.errors_at(setup.threshold(0.001, 15))
         assert far <= 0.1
         assert frr <= 15
 

@@ -38,6 +38,15 @@ def test_removing_the_newest_person_undoes_their_enrolment(store, system):
         assert door.verify("john", JOHN[3]) == before
 
 
+def test_a_pooled_system_s_threshold_rises_with_the_crowd(store):
+    thresholds = []
+    with Verifier(store, system="subm-gmm") as door:
+        for name, takes in ("john", JOHN), ("cori", CORI):
+            door.enroll(name, takes[:3])
+            thresholds.append(door.verify("john", JOHN[3]).threshold)
+    assert thresholds[0] < thresholds[1]
+
+
 def paper_scores(system, model, enrolments, test):
     """The sequential paper, step by step, keeping every person's UBM and transform."""
     original, priors = [array.astype(float) for array in model.gaussians], model.priors

@@ -101,7 +101,7 @@ def test_a_model_survives_a_round_trip_and_damage_is_named():
             gaussians=model.gaussians._replace(means=model.gaussians.means * np.nan),
         ).to_bytes(),
         "threshold": replace(
-            model, thresholds={name: {"phrase": [-np.inf, 1]} for name in SYSTEM_NAMES}
+            model, thresholds={name: {"phrase": [-np.inf, 1, 0]} for name in SYSTEM_NAMES}
         ).to_bytes(),
     }
     for cause, damaged in cases.items():

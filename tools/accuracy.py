@@ -9,8 +9,9 @@ from pathlib import Path
 from speech import hear_benchmarks, mode_of, print_table, scenarios
 
 from edgesv.choices import Setup
-from edgesv.model import REFERENCE_RATE, load_model
+from edgesv.model import load_model
 from edgesv.systems import SYSTEM_NAMES
+from edgesv.threshold import REFERENCE_RATE
 
 
 def rows(model, system, benchmarks):
@@ -20,14 +21,14 @@ def rows(model, system, benchmarks):
         yield [
             f"`{system}`",
             enrolled,
-            *(cell(setups[task], found.get(enrolled)) for task, found in results.items()),
+            *(cell(setups[task], enrolled, found.get(enrolled)) for task, found in results.items()),
         ]
 
 
-def cell(setup, trials):
+def cell(setup, scenario, trials):
     if not trials:
         return ""
-    far, frr = trials.errors_at(setup.threshold(REFERENCE_RATE))
+    far, frr = trials.errors_at(setup.threshold(REFERENCE_RATE, scenario.people))
     return f"{trials.eer():.2f} / {far:.2f} / {frr:.0f}"
 
 

@@ -15,11 +15,11 @@ from speech import hear_benchmarks, mode_of, print_table, scenarios
 
 from edgesv.choices import Setup
 from edgesv.folders import people_in
-from edgesv.model import REFERENCE_RATE
 from edgesv.parallel import in_parallel
 from edgesv.settings import RECIPES
 from edgesv.simulation import RATE, SimulatedDoor
 from edgesv.systems import MODES, SYSTEM_NAMES
+from edgesv.threshold import REFERENCE_RATE, Threshold
 from edgesv.training import train
 
 # Other crowds and doors will be harder than the hardest that was measured.
@@ -41,16 +41,23 @@ def add_door_copies(source, corpus):
 
 
 def measure_threshold(setup, benchmarks):
-    """The strictest threshold that any task and kind of store needs, and its step for a decade."""
-    tails = [
-        np.quantile(trials.impostor, [1 - 10 * REFERENCE_RATE, 1 - REFERENCE_RATE], method="higher")
-        for task, sites in benchmarks.items()
-        if mode_of(task) == setup.mode
-        for trials in scenarios(setup, sites).values()
-    ]
-    per_decade = np.mean([strict - loose for loose, strict in tails])
-    level = max(strict for _, strict in tails) + MARGIN_DECADES * per_decade
-    return [round(float(level), 4), round(float(per_decade), 4)]
+    """A threshold that is strict enough for every task and kind of store of this mode."""
+    rates = [1 - 10 * REFERENCE_RATE, 1 - REFERENCE_RATE]
+    people, loose, strict = np.transpose(
+        [
+            [scenario.people, *np.quantile(trials.impostor, rates, method="higher")]
+            for task, sites in benchmarks.items()
+            if mode_of(task) == setup.mode
+            for scenario, trials in scenarios(setup, sites).items()
+        ]
+    )
+    growth = 0
+    if setup.parts.rises_in_a_crowd:
+        largest = people.max()
+        growth = max(0, (strict[people == largest].max() - strict[people == 1].max()) / np.log10(largest))
+    per_decade = np.mean(strict - loose)
+    level = (strict - growth * np.log10(people)).max() + MARGIN_DECADES * per_decade
+    return Threshold(*(round(float(value), 4) for value in (level, per_decade, growth)))
 
 
 def main():
@@ -69,7 +76,9 @@ def main():
     )
     thresholds = dict(zip(SYSTEM_NAMES, measured, strict=True))
     replace(model, thresholds=thresholds).save(args.out)
-    print_table(["System", *MODES], ([system, *modes.values()] for system, modes in thresholds.items()))
+    print_table(
+        ["System", *MODES], ([system, *map(tuple, modes.values())] for system, modes in thresholds.items())
+    )
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from edgesv.systems import DEFAULT_SYSTEM
 from edgesv.trials import run_trials, score_attempts
 
 GROUP_SIZES = 15, 3, 1
-CROWDS = 14, 99
+CROWDS = 2, 14, 99
 
 
 class HeardSite(NamedTuple):
@@ -65,11 +65,21 @@ def own_phrase_trials(setup, sites, crowd):
     return pooled(parts)
 
 
+class Scenario(NamedTuple):
+    people: int
+    own_phrase: bool = False
+
+    def __str__(self):
+        return f"{self.people}, own phrase" if self.own_phrase else str(self.people)
+
+
 def scenarios(setup, sites):
-    """{label: trials} for each kind of store that a threshold must serve."""
-    found = {str(size): pooled([group_trials(setup, site, size) for site in sites]) for size in GROUP_SIZES}
+    """{scenario: trials} for each kind of store that a threshold must serve."""
+    found = {
+        Scenario(size): pooled([group_trials(setup, site, size) for site in sites]) for size in GROUP_SIZES
+    }
     if setup.mode == "phrase":
-        found |= {f"{crowd + 1}, own phrase": own_phrase_trials(setup, sites, crowd) for crowd in CROWDS}
+        found |= {Scenario(crowd + 1, True): own_phrase_trials(setup, sites, crowd) for crowd in CROWDS}
     return found
 
 
