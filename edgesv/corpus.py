@@ -11,6 +11,8 @@ from .core import Floats, Frontend
 from .listening import listen
 from .parallel import in_parallel, with_progress
 
+UTTERANCE_FRAMES = 600  # of a recording that stands for one attempt
+
 
 class Corpus:
     def __init__(self, scratch: BinaryIO, frontend: Frontend, speakers: Sequence[Sequence[Path]]) -> None:

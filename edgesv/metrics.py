@@ -30,6 +30,11 @@ class Trials(NamedTuple):
         """In percent: the least that the worse of the two rates can be."""
         return 100 * float(np.maximum(*self.curve()).min())
 
+    def separation(self) -> float:
+        """The gap between the two kinds' mean scores, over the sum of their deviations."""
+        gap, spread = self.genuine.mean() - self.impostor.mean(), self.genuine.std() + self.impostor.std()
+        return float(gap / spread) if spread else 0
+
     def min_dcf(self) -> float:
         """Equal costs, and 1 for rejecting everyone."""
         accepted, rejected = self.curve()

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from .core import Frontend
-from .corpus import Corpus
+from .corpus import UTTERANCE_FRAMES, Corpus
 from .em import MIN_FRAMES_PER_COMPONENT, fit_ubm
 from .errors import Error
 from .folders import speakers_in
@@ -19,7 +19,6 @@ from .settings import Recipe
 from .tau import choose_tau
 
 COMPONENTS = range(2, 4097)
-_BACKGROUND_FRAMES = 600  # about the longest attempt
 
 
 @dataclass(frozen=True)
@@ -79,4 +78,4 @@ def _background_clips(corpus: Corpus, random: np.random.Generator) -> list[range
     """Everyone's first recording before anyone's second, so that the background has many voices."""
     turns = [(turn, random.random(), clip) for clips in corpus.speakers for turn, clip in enumerate(clips)]
     turns.sort(key=lambda entry: entry[:2])
-    return [clip[:_BACKGROUND_FRAMES] for *_, clip in turns[:MAX_BACKGROUND]]
+    return [clip[:UTTERANCE_FRAMES] for *_, clip in turns[:MAX_BACKGROUND]]
