@@ -57,7 +57,7 @@ def open_audio(path: str | os.PathLike[str]) -> Iterator[AudioFile]:
             ) from None
         except (OSError, ValueError) as error:
             raise AudioError(getattr(error, "strerror", None) or str(error)) from None
-        if _header_shows_a_cut(sound.extra_info):
+        if _shows_a_cut(sound, piped):
             raise AudioError(_CUT_OFF)
         unknown = sound.frames >= _PLACEHOLDER_FRAMES or (piped and sound.format != "MP3")
         frames = None if unknown else sound.frames
@@ -108,7 +108,11 @@ def _pipe(header: bytes, rest: BinaryIO) -> Iterator[int]:
         filler.join()
 
 
-def _header_shows_a_cut(log: str) -> bool:
+def _shows_a_cut(sound: soundfile.SoundFile, piped: bool) -> bool:
+    log = sound.extra_info
+    # Before 1.2.2, libsndfile logs nothing about a missing last page, but finds no length.
+    if sound.format == "OGG" and sound.frames >= _PLACEHOLDER_FRAMES and not piped:
+        return True
     if "lacks an end-of-stream bit" in log:
         return True
     return any(

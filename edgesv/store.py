@@ -54,7 +54,7 @@ class Store:
             self._file = path.stat() if path else None
             uri = f"{path.absolute().as_uri()}?mode=rw" if path else ":memory:"
             self._db = sqlite3.connect(
-                uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+                uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
             try:
                 # EXTRA also syncs the folder, without which a power cut can undo a finished commit.
