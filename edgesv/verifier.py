@@ -139,12 +139,13 @@ class Verifier:
             if not names:
                 return Decision("reject", None, None, threshold, "nobody_enrolled")
             scores = roster.scores(names, speech.features)
+            near_miss = roster.threshold(LOOSEST_RATE) if speech.coarse else math.inf
         if not all(map(math.isfinite, scores)):
             raise roster.store.damaged("a score is not a number")
         best = max(scores)
         if best >= threshold:
             return Decision("accept", names[scores.index(best)], best, threshold, None)
-        if speech.coarse and best >= roster.threshold(LOOSEST_RATE):
+        if best >= near_miss:
             return Decision("retry", claim, best, threshold, "low_resolution")
         return Decision("reject", claim, best, threshold, "different_voice")
 
