@@ -46,7 +46,8 @@ def check_not_too_much(takes: int, seconds: float) -> None:
         raise EnrollmentError(limit, "too_much_speech")
 
 
-def check_enough(mode: str, seconds: float) -> None:
+def check_amount(mode: str, takes: int, seconds: float) -> None:
+    check_not_too_much(takes, seconds)
     if seconds < MIN_SECONDS[mode]:
         shortfall = f"enrolment needs {MIN_SECONDS[mode]:g} s of speech and got {seconds:.2f} s"
         raise EnrollmentError(f"{shortfall}; {_ADVICE[mode]}", "too_little_speech")

@@ -9,7 +9,7 @@ import numpy as np
 
 from .choices import Setup
 from .core import Floats
-from .enrollment import check_enough, check_not_too_much, check_take, normal_name
+from .enrollment import check_amount, check_take, normal_name
 from .errors import EnrollmentError, Error
 from .folders import people_in
 from .listening import Speech, listen
@@ -54,8 +54,7 @@ class Site:
         ):
             try:
                 takes = [check_take(clip, repr(path.name)) for clip, path in zip(clips, paths, strict=True)]
-                check_not_too_much(len(takes), self._setup.seconds(takes))
-                check_enough(self._setup.mode, self._setup.seconds(takes))
+                check_amount(self._setup.mode, len(takes), self._setup.seconds(takes))
             except EnrollmentError as error:
                 self.refused[name] = str(error)
             else:
@@ -83,7 +82,7 @@ def evaluate(folder: Path, setup: Setup, false_accept_rate: float) -> tuple[Repo
     with temporary_roster(setup) as roster:
         for name, takes in site.enrollments():
             roster.add(name, takes)
-        people = len(roster.store.people())
+        people = roster.store.count()
         if not people:
             name, cause = next(iter(site.refused.items()))
             raise Error(f"nobody could be enrolled; for {name!r}, {cause}")

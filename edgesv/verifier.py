@@ -12,7 +12,7 @@ from typing import Self
 from .choices import Setup
 from .core import Floats
 from .decision import Decision
-from .enrollment import check_enough, check_name, check_not_too_much, check_take, normal_name
+from .enrollment import check_amount, check_name, check_not_too_much, check_take, normal_name
 from .errors import EnrollmentError, Error, StoreError, UnknownPersonError
 from .folders import recordings
 from .listening import Audio, FilePath, Listener, Speech, is_number, listen
@@ -157,8 +157,7 @@ class Verifier:
         return name
 
     def _save(self, setup: Setup, name: str, replace: bool, takes: list[Floats]) -> Person:
-        check_not_too_much(len(takes), setup.seconds(takes))
-        check_enough(setup.mode, setup.seconds(takes))
+        check_amount(setup.mode, len(takes), setup.seconds(takes))
         with self._lock:
             self._find_roster()
             store = self._store = self._store or Store(self._path, create=True)
