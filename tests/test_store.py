@@ -3,7 +3,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from helpers import CORI, JOHN, STRANGER
+from helpers import CORI, JOHN, STRANGER, read
 
 import edgesv
 from edgesv import StoreError, UnknownPersonError, Verifier
@@ -53,6 +53,18 @@ def test_a_store_created_meanwhile_with_other_choices_is_left_alone(store):
             enrollment.finish()
         with pytest.raises(StoreError, match="was created with"):
             slow.enroll("cori", CORI[:3])
+        assert quick.people() == ["john"]
+
+
+def test_an_enrolment_under_way_does_not_join_a_store_of_another_system(store):
+    with Verifier(store) as slow, Verifier(store, system="subm") as quick:
+        enrollment = slow.begin_enrollment("cori", 16000)
+        for path in CORI[:3]:
+            enrollment.feed(read(path))
+            enrollment.end_take()
+        quick.enroll("john", JOHN[:3])
+        with pytest.raises(StoreError, match="was created with"):
+            enrollment.finish()
         assert quick.people() == ["john"]
 
 
