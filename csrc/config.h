@@ -9,7 +9,7 @@
 #define ESV_MAX_BANDS 80
 #endif
 #ifndef ESV_MAX_DIMS
-#define ESV_MAX_DIMS 96
+#define ESV_MAX_DIMS 128
 #endif
 #ifndef ESV_MAX_SEGMENT_FRAMES
 #define ESV_MAX_SEGMENT_FRAMES 3000

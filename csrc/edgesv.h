@@ -5,9 +5,10 @@
  * Memory must be aligned for a double, and is fastest when aligned to 64 bytes. Objects survive a
  * byte copy. Whatever a function takes as const may be shared between threads.
  *
- *     samples -> esv_stream -> features -> esv_align -+-> esv_stats_add -> esv_voice    (enrol)
- *                                                     +-> esv_score                     (verify)
+ *     samples -> esv_stream -> esv_take -+-> esv_person_add -> esv_site_add -> esv_door_init  (enrol)
+ *                                        +-> esv_compare -> esv_judge                         (verify)
  *
+ * That is the default system. The mixture, fMAPLR and SVM functions are its parts and the papers'.
  * Matrices are dense and row-major. The Python binding is generated from this file.
  */
 #ifndef EDGESV_H
@@ -27,7 +28,9 @@ typedef enum {
     ESV_NOT_FINITE,      /* an input holds NaN, an infinity or an absurd magnitude */
     ESV_UNSUPPORTED,     /* this build or this CPU lacks the kernel */
     ESV_TOO_LITTLE_DATA, /* the statistics cannot support an estimate */
-    ESV_SINGULAR         /* the equations have no stable solution */
+    ESV_SINGULAR,        /* the equations have no stable solution */
+    ESV_DAMAGED,         /* a file or a record is cut off, altered or of another kind */
+    ESV_NEWER            /* a file has a later format than this library knows */
 } esv_status;
 
 const char *esv_status_text(esv_status status);
@@ -62,9 +65,12 @@ typedef struct {
 
 typedef struct esv_frontend esv_frontend;
 
+enum { ESV_EMBEDDING = 128, ESV_NETWORK_BANDS = 64, ESV_NETWORK_WEIGHTS = 191696 };
+
 size_t esv_frontend_size(const esv_frontend_settings *settings);
+/* `network` is NULL, or the speaker network's weights, which must outlive the front end. */
 esv_status esv_frontend_init(esv_frontend *frontend, size_t bytes, const esv_frontend_settings *settings,
-                             esv_kernel kernel);
+                             const float *network, esv_kernel kernel);
 
 /* One recording on its way through a front end, which must outlive it. */
 typedef struct esv_stream esv_stream;
@@ -73,6 +79,8 @@ typedef struct esv_stream esv_stream;
 typedef struct {
     const float *features;
     int32_t frames;
+    float clarity;                  /* decibels over the noise floor */
+    float embedding[ESV_EMBEDDING]; /* the network's, of length 1; zeros without one */
 } esv_segment;
 
 typedef enum {
@@ -81,6 +89,8 @@ typedef enum {
     ESV_HEARD_TOO_LITTLE,  /* less speech than was asked for */
     ESV_HEARD_OTHER_SOUND, /* bursts of noise, beeps, knocks */
     ESV_HEARD_NARROW_BAND, /* the upper bands are empty, as in upsampled telephone audio */
+    ESV_HEARD_TOO_NOISY,
+    ESV_HEARD_CLIPPED,
     ESV_HEARD_BAD_SAMPLES
 } esv_heard;
 
@@ -182,6 +192,139 @@ esv_status esv_svm_train(const esv_svm *svm, const float *supervectors, int32_t 
 /* Writes each person's score: one dot product with their plane. */
 void esv_svm_score(const esv_gmm *gmm, const float *supervector, const float *const *planes, int32_t people,
                    double *scores);
+
+/* ---- The default system: the network, an adaptive mixture and a phrase match, fused ---- */
+
+typedef enum { ESV_PHRASE_MODE, ESV_FREE_MODE, ESV_MODE_COUNT } esv_mode;
+
+/* A score is a weighted sum of these terms. The first three are evidence. The others describe the
+ * trial, and keep strangers' scores on one scale. */
+typedef enum {
+    ESV_TERM_NETWORK,
+    ESV_TERM_MIXTURE,
+    ESV_TERM_PHRASE,
+    ESV_TERM_CLARITY,
+    ESV_TERM_LENGTH,
+    ESV_TERM_TAKES,
+    ESV_TERM_VOICES,
+    ESV_TERM_DISCOUNT,
+    ESV_TERM_COUNT
+} esv_term;
+
+typedef struct {
+    float level; /* for a false accept rate of 0.001, with one person enrolled */
+    float per_rate_decade, per_people_decade;
+} esv_threshold;
+
+typedef struct {
+    float weights[ESV_TERM_COUNT];
+    esv_threshold threshold;
+    float person_prior, ubm_prior;
+    float least_phrase;    /* a lower match is another phrase */
+    float least_belonging; /* the score that a take needs against the others of its enrolment */
+} esv_fusion;
+
+/* The speech of one recording, in bounded memory: the embedding covers it all, the rest its first 6 s. */
+typedef struct esv_take esv_take;
+
+size_t esv_take_size(const esv_gmm *ubm);
+esv_status esv_take_init(esv_take *take, size_t bytes, const esv_gmm *ubm);
+/* An empty segment adds nothing. */
+void esv_take_add(esv_take *take, const esv_segment *segment);
+
+/* Whether two takes come from one recording, perhaps trimmed, scaled or encoded again. */
+int32_t esv_is_copy(const esv_take *take, const esv_take *other);
+
+/* What the functions below borrow during a call. It may be the memory of a stream that has finished. */
+size_t esv_work_size(const esv_gmm *ubm);
+
+/* A person and a site are plain little-endian records, fit to store. Each starts as zeros. A person's
+ * first ESV_EMBEDDING floats are their direction: all that esv_shortlist and esv_same_voice need. */
+typedef struct esv_person esv_person;
+typedef struct esv_site esv_site;
+
+size_t esv_person_size(const esv_gmm *ubm);
+/* In free mode, give each segment of a long recording a take of its own. */
+esv_status esv_person_add(esv_person *person, const esv_take *take, void *work);
+/* Adds an accepted attempt. What was learnt before fades, so `enrolled`, a copy of the person as they
+ * enrolled, always keeps at least half of the weight. The phrase does not change. */
+esv_status esv_person_learn(esv_person *person, const esv_person *enrolled, const esv_take *take, void *work);
+
+enum { ESV_MAX_SITE_VOICES = 32, ESV_SHORTLIST = 8 };
+
+size_t esv_site_size(const esv_gmm *ubm);
+/* Add each voice once, or the door learns to discount it. A full site stays as it is. */
+esv_status esv_site_add(esv_site *site, const esv_gmm *ubm, const esv_person *person, void *work);
+int32_t esv_same_voice(const float *direction, const float *other);
+
+/* The model as adapted to a site. Initialise it again when the site changes. */
+typedef struct esv_door esv_door;
+
+size_t esv_door_size(const esv_gmm *ubm);
+esv_status esv_door_init(esv_door *door, size_t bytes, const esv_gmm *ubm, const esv_fusion *fusion,
+                         esv_mode mode, const esv_site *site);
+
+/* Picks the people who are worth comparing in full, and returns their number. Directions lie `step`
+ * bytes apart. A take without an embedding ranks nobody, and gets 0: compare everyone. */
+int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
+                      int32_t chosen[ESV_SHORTLIST]);
+
+typedef enum { ESV_ACCEPT, ESV_DIFFERENT_VOICE, ESV_WRONG_PHRASE } esv_verdict;
+
+typedef struct {
+    float score;
+    int32_t veto; /* an esv_verdict that holds whatever the score; ESV_ACCEPT for none */
+    float terms[ESV_TERM_COUNT];
+} esv_evidence;
+
+esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_person *const *people,
+                       int32_t count, void *work, esv_evidence *evidence);
+/* Whether a take may join the others of an enrolment, given its evidence against them at a door with an
+ * empty site. It is refused only if it is plainly another voice or phrase. */
+esv_verdict esv_judge_take(const esv_door *door, const esv_evidence *evidence);
+
+/* To identify, divide the rate by the number of people: a stranger gets one chance with each. */
+float esv_threshold_at(const esv_threshold *threshold, double false_accept_rate, int32_t people);
+/* `best` is the index of the evidence that decided. Nothing but a finite score can be accepted. */
+esv_verdict esv_judge(const esv_evidence *evidence, int32_t count, float threshold, int32_t *best);
+
+/* ---- Files: models and exports are lists of tagged parts. docs/formats.md has the layout ---- */
+
+enum { ESV_FILE_VERSION = 1, ESV_FILE_ALIGNMENT = 64 };
+
+typedef struct {
+    char magic[8];
+    uint32_t version, parts;
+    uint64_t size, checksum[2]; /* it starts as {parts, 0}, and covers all that follows the header */
+} esv_file_header;
+
+typedef struct {
+    char tag[8];
+    uint64_t start, size;
+} esv_file_entry;
+
+/* Continues `checksum` over whole 32-bit words. */
+void esv_checksum(const void *bytes, size_t size, uint64_t checksum[2]);
+/* Gives the size that a file claims, from its header alone. `magic` is "ESVMODEL" or "ESVEXPRT". */
+esv_status esv_file_size(const void *bytes, size_t size, const char *magic, uint64_t *claimed);
+/* Call this before anything below. A file is used in place, so it must be aligned like any memory. */
+esv_status esv_file_check(const void *bytes, size_t size, const char *magic);
+/* NULL if there is no such part. */
+const void *esv_file_part(const void *file, const char *tag, size_t *size);
+
+typedef struct {
+    esv_frontend_settings frontend;
+    int32_t components;
+    esv_fusion fusion[ESV_MODE_COUNT];
+} esv_model_settings;
+
+typedef struct {
+    const esv_model_settings *settings;
+    const float *weights, *means, *variances, *network; /* `network` may be NULL */
+} esv_model;
+
+/* Points into a model or an export. The init functions check the values. */
+esv_status esv_model_read(const void *file, esv_model *model);
 
 #ifdef __cplusplus
 }

@@ -3,19 +3,18 @@
 
 enum { MIN_FRAME_LENGTH = 64, MIN_BANDS = 8, MIN_SEGMENT_FRAMES = 200 };
 
-static bool within(double value, double low, double high) { return value >= low && value <= high; }
-
 size_t esv_frontend_size(const esv_frontend_settings *s) {
-    bool valid = within(s->sample_rate, 4000, 48000) &&
-                 within(s->frame_length, MIN_FRAME_LENGTH, ESV_MAX_FFT) &&
-                 within(s->frame_shift, s->frame_length / 8, s->frame_length) &&
-                 within(s->bands, MIN_BANDS, ESV_MAX_BANDS) && within(s->low_hz, 0, s->high_hz - 500.0) &&
-                 within(s->high_hz, 0, s->sample_rate / 2.0) && within(s->preemphasis, 0, 1) &&
-                 within(s->energy_floor, 0, 1) && within(s->exponent, 0, 1) &&
-                 within(s->cepstra, 1, esv_min(s->bands, ESV_MAX_DIMS / 2)) &&
-                 within(s->normalisation, ESV_NORM_NONE, ESV_NORM_MEAN_VARIANCE) &&
-                 within(s->speech_margin_db, 0, 40) && within(s->speech_range_db, 10, 100) &&
-                 within(s->segment_frames, MIN_SEGMENT_FRAMES, ESV_MAX_SEGMENT_FRAMES);
+    bool valid = esv_within(s->sample_rate, 4000, 48000) &&
+                 esv_within(s->frame_length, MIN_FRAME_LENGTH, ESV_MAX_FFT) &&
+                 esv_within(s->frame_shift, s->frame_length / 8, s->frame_length) &&
+                 esv_within(s->bands, MIN_BANDS, ESV_MAX_BANDS) &&
+                 esv_within(s->low_hz, 0, s->high_hz - 500.0) &&
+                 esv_within(s->high_hz, 0, s->sample_rate / 2.0) && esv_within(s->preemphasis, 0, 1) &&
+                 esv_within(s->energy_floor, 0, 1) && esv_within(s->exponent, 0, 1) &&
+                 esv_within(s->cepstra, 1, esv_min(s->bands, ESV_MAX_DIMS / 2)) &&
+                 esv_within(s->normalisation, ESV_NORM_NONE, ESV_NORM_MEAN_VARIANCE) &&
+                 esv_within(s->speech_margin_db, 0, 40) && esv_within(s->speech_range_db, 10, 100) &&
+                 esv_within(s->segment_frames, MIN_SEGMENT_FRAMES, ESV_MAX_SEGMENT_FRAMES);
     return valid ? sizeof(esv_frontend) : 0;
 }
 
@@ -66,12 +65,16 @@ static void fill_dct(esv_frontend *frontend) {
 }
 
 esv_status esv_frontend_init(esv_frontend *frontend, size_t bytes, const esv_frontend_settings *settings,
-                             esv_kernel kernel) {
+                             const float *network, esv_kernel kernel) {
     esv_status status = esv_check_memory(frontend, bytes, esv_frontend_size(settings));
     if (status) return status;
     memset(frontend, 0, sizeof *frontend);
     frontend->kernels = esv_find_kernels(kernel);
     if (!frontend->kernels) return ESV_UNSUPPORTED;
+    if (network && settings->bands != ESV_NETWORK_BANDS) return ESV_INVALID;
+    if (network && !frontend->kernels->bounded(network, ESV_NETWORK_WEIGHTS, ESV_FEATURE_LIMIT))
+        return ESV_NOT_FINITE;
+    frontend->network = network;
     frontend->settings = *settings;
     frontend->row_step = esv_max(settings->bands, 2 * settings->cepstra);
     frontend->fft_size = MIN_FRAME_LENGTH;

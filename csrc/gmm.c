@@ -2,7 +2,6 @@
 #include "internal.h"
 
 #define MIN_VARIANCE 1e-8f
-enum { WIDEST_PANEL = 64 };
 
 /* Returns the floats in all. */
 static int layout(esv_gmm *gmm, int components, int dims) {
@@ -15,7 +14,7 @@ static int layout(esv_gmm *gmm, int components, int dims) {
     gmm->spread = gmm->centre + esv_pad(dims);
     gmm->constants = gmm->spread + esv_pad(dims);
     gmm->packed = gmm->constants + esv_pad(components);
-    return gmm->packed + esv_blocks(components, WIDEST_PANEL) * WIDEST_PANEL * 2 * dims;
+    return gmm->packed + esv_pad(components) * 2 * dims;
 }
 
 static float *array(esv_gmm *gmm, int offset) { return (float *)gmm + offset; }
@@ -28,7 +27,7 @@ size_t esv_gmm_size(int32_t components, int32_t dims) {
 
 /* Expanding (x - mean)^2 cancels in float32 unless x is near zero, so the product works on centred x. */
 static void pack(esv_gmm *gmm) {
-    int dims = gmm->dims, panel = gmm->kernels->panel;
+    int dims = gmm->dims, panel = ESV_PANEL;
     const float *centre = array(gmm, gmm->centre);
     for (int c = 0; c < gmm->components; c++) {
         const float *mean = array(gmm, gmm->means) + c * dims;

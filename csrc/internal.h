@@ -27,6 +27,7 @@ enum {
     ESV_FLOOR_BLOCK = 10, /* frames that share an estimate of the noise floor */
     ESV_WIDE_BANDS = 4,   /* that outline the spectrum */
     ESV_MAX_TOP = 16,
+    ESV_PANEL = 16,       /* columns that a packed matrix keeps together, on every CPU */
     ESV_ALIGN_FRAMES = 12 /* frames whose log-Gaussians are held at once */
 };
 
@@ -36,19 +37,26 @@ static inline int esv_blocks(int count, int block) { return (count + block - 1) 
 /* Rounds a count of floats up to whole cache lines. */
 static inline int esv_pad(int floats) { return esv_blocks(floats, 16) * 16; }
 
+static inline bool esv_within(double value, double low, double high) { return value >= low && value <= high; }
+static inline float esv_clamp(float value, float low, float high) {
+    return value < low ? low : value > high ? high : value;
+}
+
 static inline esv_status esv_check_memory(const void *memory, size_t bytes, size_t needed) {
     if (!needed) return ESV_INVALID;
     return memory && bytes >= needed && (uintptr_t)memory % sizeof(double) == 0 ? ESV_OK : ESV_BAD_MEMORY;
 }
 
 /* out = start + left * right. Element (k, column) of `right` lies at
- * column / panel * panel_step + k * right_step + column % panel; a panel_step of 0 means plain rows. */
+ * column / ESV_PANEL * panel_step + k * right_step + column % ESV_PANEL; a panel_step of 0 means plain rows.
+ */
 typedef struct {
     int rows, depth, columns;
     const float *left, *right;
     const float *start; /* NULL for zeros; a start_step of 0 repeats one row */
     float *out;
     int left_step, right_step, panel_step, start_step, out_step;
+    bool rectify; /* negative results become 0 */
 } esv_product;
 
 /* The band energies of a segment, one frame a row, and which frames are speech. */
@@ -58,13 +66,24 @@ typedef struct {
     uint8_t *speech;
 } esv_spectrogram;
 
+/* A recording's extremes, and how many samples lie near them. */
+typedef struct {
+    float low, high, counted_range, near;
+} esv_peaks;
+
+enum { ESV_NETWORK_WORK = 16384 }; /* floats */
+
 typedef struct {
     const char *name;
     int lanes; /* floats in a vector */
-    int panel; /* columns of a register tile */
     bool (*bounded)(const float *values, size_t count, float limit);
+    void (*watch_peaks)(esv_peaks *peaks, const float *samples, int count);
     float (*dot)(const float *a, const float *b, int count);
     void (*add_scaled)(float *sums, float scale, const float *values, int count);
+    void (*pack_bytes)(const float *values, int rows, int columns, const float *centre, const float *scales,
+                       int8_t *bytes);
+    void (*unpack_bytes)(const int8_t *bytes, int rows, int columns, const float *centre, const float *scales,
+                         float *values);
     int (*arg_max)(const float *values, float sign, const float *offsets, int count);
     void (*inner_products)(const float *a, int a_rows, const float *b, int b_rows, int length, float *out,
                            int out_step);
@@ -74,6 +93,9 @@ typedef struct {
                          float *work);
     void (*mean_speech)(const esv_spectrogram *spectrogram, float *means);
     esv_heard (*classify_sound)(const esv_spectrogram *spectrogram, const float *means, float *work);
+    void (*take_logarithms)(const esv_frontend *frontend, const esv_spectrogram *spectrogram,
+                            const float *means);
+    void (*embed)(const float *network, const esv_spectrogram *logarithms, float *work, float *embedding);
     void (*make_features)(const esv_frontend *frontend, const esv_spectrogram *spectrogram,
                           const float *means, float *work);
     double (*align)(const esv_gmm *gmm, const esv_alignment *alignment, float *work);
@@ -87,6 +109,7 @@ const esv_kernels *esv_find_kernels(esv_kernel kernel);
 
 struct esv_frontend {
     const esv_kernels *kernels;
+    const float *network;
     esv_frontend_settings settings;
     int fft_size;
     int row_step; /* a row holds a frame's band energies, and later its features */
@@ -109,6 +132,13 @@ struct esv_gmm {
 
 /* Whether statistics for this mixture are finite, with no negative count. */
 esv_status esv_check_stats(const esv_gmm *gmm, const float *stats);
+
+/* Scales to length 1, unless all are zero. Returns the length. */
+static inline float esv_normalise(const esv_kernels *kernels, float *values, int count) {
+    float length = sqrtf(kernels->dot(values, values, count)), scale = length > 1e-15f ? 1 / length : 0;
+    for (int i = 0; i < count; i++) values[i] *= scale;
+    return length;
+}
 
 static inline const float *esv_gmm_array(const esv_gmm *gmm, int offset) {
     return (const float *)gmm + offset;

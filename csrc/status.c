@@ -9,6 +9,8 @@ const char *esv_status_text(esv_status status) {
     case ESV_UNSUPPORTED: return "this processor lacks the kernel";
     case ESV_TOO_LITTLE_DATA: return "there is too little data";
     case ESV_SINGULAR: return "the equations are singular";
+    case ESV_DAMAGED: return "it is cut off or damaged";
+    case ESV_NEWER: return "its format needs a newer edgesv";
     }
     return "unknown status";
 }

@@ -6,6 +6,9 @@ enum {
     MIN_SEGMENT_SPEECH = 50 /* fewer frames can be neither normalised nor told from noise */
 };
 
+#define MIN_CLARITY 12.5f   /* decibels */
+#define MAX_NEAR_PEAKS 0.4f /* of the samples of speech */
+
 struct esv_stream {
     const esv_frontend *frontend;
     int samples, work, rows, speech, end; /* offsets, in floats from the struct's start */
@@ -13,6 +16,7 @@ struct esv_stream {
     int frames;                           /* rows in use */
     int closed;                           /* leading rows that the last segment used up */
     bool finished;
+    esv_peaks peaks;
     float open_clarity, clarity_sum; /* of the last speech marked, and over the frames that were kept */
     int32_t heard[ESV_HEARD_BAD_SAMPLES + 1]; /* frames, by what they turned out to be */
 };
@@ -27,10 +31,12 @@ static esv_stream layout(const esv_frontend *frontend) {
     int fft_work = frontend->fft_size * lanes;
     int floor_work = esv_pad(rows) + esv_blocks(rows, ESV_FLOOR_BLOCK) * (s->bands + 2 * lanes);
     int sound_work = (rows + 7) * ESV_WIDE_BANDS; /* the other kernels need less than one of these */
-    esv_stream stream = {.frontend = frontend};
+    esv_stream stream = {.frontend = frontend, .peaks = {INFINITY, -INFINITY, 0, 0}};
+    int work =
+        esv_max(esv_max(fft_work, floor_work), esv_max(sound_work, frontend->network ? ESV_NETWORK_WORK : 0));
     stream.samples = esv_pad(sizeof stream / sizeof(float));
     stream.work = stream.samples + esv_pad(batch_samples(s) + lanes); /* the last load may overhang */
-    stream.rows = stream.work + esv_pad(esv_max(fft_work, esv_max(floor_work, sound_work)));
+    stream.rows = stream.work + esv_pad(work);
     stream.speech = stream.rows + rows * frontend->row_step;
     stream.end = stream.speech + esv_blocks(rows, sizeof(float));
     return stream;
@@ -94,8 +100,11 @@ static void close_segment(esv_stream *stream, const esv_spectrogram *spectrogram
     stream->heard[heard] = esv_min(stream->heard[heard], INT32_MAX - speech) + speech;
     if (heard != ESV_HEARD_SPEECH) return;
     stream->clarity_sum += stream->open_clarity * (float)speech;
+    *segment =
+        (esv_segment){.features = spectrogram->rows, .frames = speech, .clarity = stream->open_clarity};
+    frontend->kernels->take_logarithms(frontend, spectrogram, means);
+    if (frontend->network) frontend->kernels->embed(frontend->network, spectrogram, work, segment->embedding);
     frontend->kernels->make_features(frontend, spectrogram, means, work);
-    *segment = (esv_segment){spectrogram->rows, speech};
 }
 
 /* Counts the frames near speech or near the end, where a word may be starting, and can drop the rest. */
@@ -130,6 +139,7 @@ static void add_frames(esv_stream *stream, int count) {
     const esv_frontend *frontend = stream->frontend;
     float *samples = array(stream, stream->samples);
     int shift = frontend->settings.frame_shift;
+    frontend->kernels->watch_peaks(&stream->peaks, samples, count * shift);
     for (int t = 0; t < count; t += frontend->kernels->lanes)
         frontend->kernels->band_energies(frontend, samples + t * shift, array(stream, stream->work),
                                          row(stream, stream->frames + t));
@@ -139,7 +149,8 @@ static void add_frames(esv_stream *stream, int count) {
 }
 
 static esv_status begin_call(esv_stream *stream, esv_segment *segment) {
-    *segment = (esv_segment){NULL, 0};
+    segment->features = NULL;
+    segment->frames = 0;
     if (stream->heard[ESV_HEARD_BAD_SAMPLES]) return ESV_NOT_FINITE;
     return stream->finished ? ESV_INVALID : ESV_OK;
 }
@@ -200,10 +211,18 @@ float esv_stream_clarity(const esv_stream *stream) {
     return stream->clarity_sum / (float)esv_max(stream->heard[ESV_HEARD_SPEECH], 1);
 }
 
+static esv_heard quality(const esv_stream *stream) {
+    const esv_frontend_settings *s = &stream->frontend->settings;
+    if (s->speech_margin_db == 0) return ESV_HEARD_SPEECH;
+    float samples = (float)stream->heard[ESV_HEARD_SPEECH] * (float)s->frame_shift;
+    if (stream->peaks.near > MAX_NEAR_PEAKS * samples) return ESV_HEARD_CLIPPED;
+    return esv_stream_clarity(stream) < MIN_CLARITY ? ESV_HEARD_TOO_NOISY : ESV_HEARD_SPEECH;
+}
+
 esv_heard esv_stream_heard(const esv_stream *stream, int32_t min_frames) {
     const int32_t *heard = stream->heard;
     if (heard[ESV_HEARD_BAD_SAMPLES]) return ESV_HEARD_BAD_SAMPLES;
-    if (heard[ESV_HEARD_SPEECH] >= esv_max(min_frames, 1)) return ESV_HEARD_SPEECH;
+    if (heard[ESV_HEARD_SPEECH] >= esv_max(min_frames, 1)) return quality(stream);
     if (heard[ESV_HEARD_NARROW_BAND] >= min_frames && heard[ESV_HEARD_NARROW_BAND])
         return ESV_HEARD_NARROW_BAND;
     if (heard[ESV_HEARD_OTHER_SOUND] >= min_frames && heard[ESV_HEARD_OTHER_SOUND])

@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import soundfile
 
-from .core import Floats
+from .binding import Floats
 from .errors import AudioError
 
 _BLOCK_SAMPLES = 1 << 16

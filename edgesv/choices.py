@@ -1,29 +1,49 @@
-"""The choices that are fixed for a store's life."""
+"""The choices that are fixed for a store's life, and its own calibration."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from .core import Floats
+from .core import Frontend
+from .door import Door, Records, Take
+from .listening import Speech
 from .model import Model
-from .systems import DEFAULT_SYSTEM, DEFAULTS_BY_MODE, PAPER_SYSTEMS, System
+from .systems import SYSTEMS, System
 
 
 class Setup(NamedTuple):
     model: Model
     mode: str
     system: str
+    threshold_shift: float = 0  # from `edgesv calibrate`
 
     @property
     def parts(self) -> System:
-        return DEFAULTS_BY_MODE[self.mode] if self.system == DEFAULT_SYSTEM else PAPER_SYSTEMS[self.system]
+        return SYSTEMS[self.system]
+
+    @property
+    def frontend(self) -> Frontend:
+        return self.model.network_frontend if self.parts.is_fused else self.model.frontend
 
     def threshold(self, false_accept_rate: float, people: int) -> float:
-        return self.model.thresholds[self.system][self.mode].at(false_accept_rate, people)
+        line = self.model.thresholds[self.system][self.mode]
+        return line._replace(level=line.level + self.threshold_shift).at(false_accept_rate, people)
 
-    def seconds(self, takes: Sequence[Floats]) -> float:
-        return sum(map(len, takes)) / self.model.frontend_settings.frames_per_second
+    def seconds(self, takes: Sequence[Speech]) -> float:
+        return sum(take.frames for take in takes) / self.model.frontend_settings.frames_per_second
+
+    def enrolment_takes(self, recordings: Sequence[Speech]) -> list[Take]:
+        """A take keeps only its first seconds in full, so free speech gets one for each segment."""
+        if self.mode == "phrase":
+            return [Take(self.model.ubm, speech.segments) for speech in recordings]
+        return [Take(self.model.ubm, [segment]) for speech in recordings for segment in speech.segments]
+
+    def door(self, records: Records, site: bytes) -> Door:
+        threshold = self.model.thresholds[self.system][self.mode]
+        return Door(records, self.model.fusion[self.mode], threshold, self.mode, site)
 
     def stored_model(self) -> bytes:
-        """Only an SVM needs the background, which is most of a model's bytes."""
-        return (self.model if self.parts.uses_svm else replace(self.model, background=b"")).to_bytes()
+        """Without the large parts that this system never uses."""
+        background = self.model.background if self.parts.uses_svm else b""
+        network = self.model.network if self.parts.is_fused else None
+        return replace(self.model, background=background, network=network).to_bytes()

@@ -17,6 +17,7 @@ from .threshold import REFERENCE_RATE
 
 _ERROR = commands.EXIT_STATUS["error"]
 _INTERRUPTED = 130
+_SITE = "a folder with enroll/<person>/ and test/<person>/"
 
 
 def number_or_auto(text: str) -> float | str:
@@ -76,7 +77,9 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("enroll", commands.enroll, "enrol a person from recordings")
     sub.add_argument("name", metavar="NAME")
     sub.add_argument("files", nargs="+", metavar="FILE", help="one take, or a folder of takes")
-    sub.add_argument("--replace", action="store_true", help="replace the person if they are enrolled")
+    existing = sub.add_mutually_exclusive_group()
+    existing.add_argument("--add", action="store_true", help="add the takes to a person who is enrolled")
+    existing.add_argument("--replace", action="store_true", help="replace the person if they are enrolled")
     _add_setup(sub, "fixed when the store is created")
 
     sub = command("verify", commands.verify, "is this the named person?")
@@ -98,13 +101,17 @@ def _parser() -> argparse.ArgumentParser:
         "measure error rates on recordings",
         "take the mode, system and model from this store",
     )
-    sub.add_argument(
-        "site", type=Path, metavar="SITE", help="a folder with enroll/<person>/ and test/<person>/"
-    )
+    sub.add_argument("site", type=Path, metavar="SITE", help=_SITE)
     sub.add_argument("--plot", type=Path, metavar="FILE", help="draw the DET curve (.png, .svg or .pdf)")
     _add_rate(sub)
     _add_setup(sub, "what to measure")
     sub.set_defaults(store=None)
+
+    sub = command("calibrate", commands.calibrate, "set a store's threshold from recordings made at its door")
+    source = sub.add_mutually_exclusive_group(required=True)
+    source.add_argument("site", nargs="?", type=Path, metavar="SITE", help=_SITE)
+    source.add_argument("--reset", action="store_true", help="go back to the model's own threshold")
+    _add_rate(sub)
     return parser
 
 

@@ -41,7 +41,7 @@ def _count(number: int, noun: str) -> str:
 
 def enroll(args: Namespace) -> Result:
     with Verifier(args.store, mode=args.mode, system=args.system, model=args.model) as door:
-        person = door.enroll(args.name, args.files, replace=args.replace)
+        person = door.enroll(args.name, args.files, replace=args.replace, add=args.add)
     amount = f"{_count(person.takes, 'take')}, {person.speech_seconds:.1f} s of speech"
     return Result(f"enrolled {person.name}: {amount}", person._asdict())
 
@@ -147,3 +147,19 @@ def evaluate(args: Namespace) -> Result:
         save_det(args.plot, title, {report.system: trials}, report.threshold)
         lines.append(f"wrote {args.plot}")
     return Result("\n".join(lines), asdict(report))
+
+
+def calibrate(args: Namespace) -> Result:
+    with Verifier(args.store, false_accept_rate=args.false_accept_rate) as door:
+        if args.reset:
+            door.reset_calibration()
+            return Result("the threshold is the model's own again", {"threshold_shift": 0})
+        found = door.calibrate(args.site)
+    lines = [
+        f"calibrated on {found.people} people and {found.impostor_trials:,} impostor trials",
+        f"{'':16}{'before':>8}{'now':>9}",
+        f"{'threshold':16}{found.previous_threshold:8.2f}{found.threshold:9.2f}",
+        f"{'false accepts':16}{found.previous_far:7.2f}%{found.far:8.2f}%",
+        f"{'false rejects':16}{found.previous_frr:7.2f}%{found.frr:8.2f}%",
+    ]
+    return Result("\n".join(lines), asdict(found))

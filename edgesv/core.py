@@ -1,22 +1,18 @@
-"""The C core as Python objects. No other module touches the extension."""
+"""The core's front end, mixtures and SVMs as Python objects."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ._core import ffi, lib
+from .binding import Doubles, Floats, Memory, check, doubles, ffi, floats, lib
 from .errors import AudioError, Error
 from .settings import FrontendSettings, Priors
 
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-
+EMBEDDING: int = lib.ESV_EMBEDDING
 TOP = 5
 FMAPLR_SWEEPS = 20
-_CACHE_LINE = 64
 
 KERNELS: dict[str, int] = {
     ffi.string(name).decode(): kernel
@@ -37,64 +33,60 @@ _RETRY_REASONS = {
     lib.ESV_HEARD_TOO_LITTLE: "too_little_speech",
     lib.ESV_HEARD_OTHER_SOUND: "not_speech",
     lib.ESV_HEARD_NARROW_BAND: "narrow_band",
+    lib.ESV_HEARD_TOO_NOISY: "too_noisy",
+    lib.ESV_HEARD_CLIPPED: "clipped",
     lib.ESV_HEARD_BAD_SAMPLES: "not_speech",
 }
-_allocate = ffi.new_allocator(should_clear_after_alloc=False)
 
 
-def _check(status: int, subject: str, error: type[Error] = Error) -> None:
-    if status != lib.ESV_OK:
-        raise error(f"{subject}: {ffi.string(lib.esv_status_text(status)).decode()}")
+def frontend_fields(settings: FrontendSettings) -> dict[str, Any]:
+    """Those of an `esv_frontend_settings`."""
+    return asdict(settings) | {"normalisation": _NORMALISATIONS.get(settings.normalisation, -1)}
 
 
-class _Memory:
-    """Bytes for the core, aligned to a cache line. `pointer` is valid while this object lives."""
-
-    __slots__ = ("_block", "pointer", "size")
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self._block = _allocate("char[]", size + _CACHE_LINE)
-        self.pointer = ffi.cast(
-            "void *", self._block + -int(ffi.cast("uintptr_t", self._block)) % _CACHE_LINE
-        )
-
-
-def _floats(array: Floats, size: int) -> Any:
-    """C trusts a length, so each array is checked against it."""
-    if array.dtype != np.float32 or array.size != size:
-        raise Error(f"expected {size} float32 values, not {array.size} of {array.dtype}")
-    return ffi.from_buffer("float[]", array)
-
-
-def _doubles(array: Doubles, size: int) -> Any:
-    if array.dtype != np.float64 or array.size != size:
-        raise Error(f"expected {size} float64 values, not {array.size} of {array.dtype}")
-    return ffi.from_buffer("double[]", array)
+def frontend_settings(struct: Any) -> FrontendSettings:
+    fields = {name: getattr(struct, name) for name in dir(struct)}
+    names = {number: name for name, number in _NORMALISATIONS.items()}
+    fields["normalisation"] = names[struct.normalisation]
+    return FrontendSettings(**fields)
 
 
 class Frontend:
-    def __init__(self, settings: FrontendSettings, kernel: str = BEST_KERNEL) -> None:
+    def __init__(
+        self, settings: FrontendSettings, kernel: str = BEST_KERNEL, network: Floats | None = None
+    ) -> None:
         self.settings = settings
-        fields = asdict(settings) | {"normalisation": _NORMALISATIONS.get(settings.normalisation, -1)}
-        struct = ffi.new("esv_frontend_settings *", fields)
-        self.memory = memory = _Memory(lib.esv_frontend_size(struct))
-        _check(lib.esv_frontend_init(memory.pointer, memory.size, struct, KERNELS[kernel]), "front end")
+        self._network = ffi.NULL if network is None else floats(network, lib.ESV_NETWORK_WEIGHTS)
+        struct = ffi.new("esv_frontend_settings *", frontend_fields(settings))
+        self.memory = memory = Memory(lib.esv_frontend_size(struct))
+        check(
+            lib.esv_frontend_init(memory.pointer, memory.size, struct, self._network, KERNELS[kernel]),
+            "front end",
+        )
+
+
+class Segment(NamedTuple):
+    features: Floats
+    struct: Any  # an `esv_segment` that points at them
+
+    @property
+    def embedding(self) -> Floats:
+        return np.frombuffer(ffi.buffer(self.struct.embedding), np.float32).copy()
 
 
 class Stream:
-    """One recording, at the front end's rate. `segments` gathers the features of its speech."""
+    """One recording, at the front end's rate. `segments` gathers its speech."""
 
     def __init__(self, frontend: Frontend) -> None:
-        self.segments: list[Floats] = []
+        self.segments: list[Segment] = []
         self._frontend = frontend
-        self._memory = memory = _Memory(lib.esv_stream_size(frontend.memory.pointer))
+        self._memory = memory = Memory(lib.esv_stream_size(frontend.memory.pointer))
         self._segment = ffi.new("esv_segment *")
         self._used = ffi.new("size_t *")
-        _check(lib.esv_stream_init(memory.pointer, memory.size, frontend.memory.pointer), "stream")
+        check(lib.esv_stream_init(memory.pointer, memory.size, frontend.memory.pointer), "stream")
 
     def feed(self, samples: Floats) -> None:
-        start, done = _floats(samples, len(samples)), 0
+        start, done = floats(samples, len(samples)), 0
         while done < len(samples):
             rest = len(samples) - done
             self._gather(
@@ -102,12 +94,9 @@ class Stream:
             )
             done += self._used[0]
 
-    def finish(self) -> Floats:
-        """The features of all the speech."""
+    def finish(self) -> list[Segment]:
         self._gather(lib.esv_stream_finish(self._memory.pointer, self._segment))
-        if len(self.segments) == 1:
-            return self.segments[0]
-        return np.concatenate([np.empty((0, self._frontend.settings.dims), np.float32), *self.segments])
+        return self.segments
 
     def progress(self) -> int:
         return int(lib.esv_stream_progress(self._memory.pointer))
@@ -119,11 +108,13 @@ class Stream:
         return _RETRY_REASONS[lib.esv_stream_heard(self._memory.pointer, min_frames)]
 
     def _gather(self, status: int) -> None:
-        _check(status, "bad samples", AudioError)
+        check(status, "bad samples", AudioError)
         if self._segment.frames:
             features = np.empty((self._segment.frames, self._frontend.settings.dims), np.float32)
             ffi.memmove(features, self._segment.features, features.nbytes)
-            self.segments.append(features)
+            self._segment.features = ffi.from_buffer("float[]", features)
+            self.segments.append(Segment(features, self._segment))
+            self._segment = ffi.new("esv_segment *")
 
 
 class Mixture:
@@ -133,9 +124,9 @@ class Mixture:
         self.components, self.dims = means.shape
         self.supervector_size = means.size
         self.stats_size = means.size + self.components
-        self.memory = memory = _Memory(lib.esv_gmm_size(*means.shape))
-        arrays = _floats(weights, len(means)), _floats(means, means.size), _floats(variances, means.size)
-        _check(
+        self.memory = memory = Memory(lib.esv_gmm_size(*means.shape))
+        arrays = floats(weights, len(means)), floats(means, means.size), floats(variances, means.size)
+        check(
             lib.esv_gmm_init(memory.pointer, memory.size, *means.shape, *arrays, KERNELS[kernel]), "mixture"
         )
 
@@ -144,32 +135,26 @@ class Mixture:
 
     def adapted(self, stats: Floats, prior: float) -> "Mixture":
         twin = object.__new__(Mixture)
-        vars(twin).update(vars(self), memory=_Memory(self.memory.size))
+        vars(twin).update(vars(self), memory=Memory(self.memory.size))
         ffi.memmove(twin.memory.pointer, self.memory.pointer, self.memory.size)
-        _check(
-            lib.esv_gmm_adapt(twin.memory.pointer, _floats(stats, self.stats_size), prior), "UBM adaptation"
-        )
+        check(lib.esv_gmm_adapt(twin.memory.pointer, floats(stats, self.stats_size), prior), "UBM adaptation")
         return twin
 
     def voice(self, stats: Floats, prior: float) -> Floats:
         size = self.stats_size
         voice = np.empty(size, np.float32)
-        _check(lib.esv_voice(self.memory.pointer, _floats(stats, size), prior, _floats(voice, size)), "voice")
+        check(lib.esv_voice(self.memory.pointer, floats(stats, size), prior, floats(voice, size)), "voice")
         return voice
-
-    def fit(self, voice: Floats, stats: Floats) -> float:
-        """A lower bound on the score of the frames behind `stats`."""
-        return float(lib.esv_fit(self.memory.pointer, *(_floats(a, self.stats_size) for a in (voice, stats))))
 
     def transform_features(self, transform: Floats, features: Floats) -> Floats:
         out, size = np.empty_like(features), len(features) * self.dims
-        arrays = self._transform(transform), _floats(features, size), len(features), _floats(out, size)
+        arrays = self._transform(transform), floats(features, size), len(features), floats(out, size)
         lib.esv_transform_features(self.memory.pointer, *arrays)
         return out
 
     def transform_stats(self, transform: Floats, stats: Floats) -> Floats:
         out, size = np.empty_like(stats), self.stats_size
-        arrays = self._transform(transform), _floats(stats, size), _floats(out, size)
+        arrays = self._transform(transform), floats(stats, size), floats(out, size)
         lib.esv_transform_stats(self.memory.pointer, *arrays)
         return out
 
@@ -178,14 +163,14 @@ class Mixture:
     ) -> Floats | None:
         """None if the statistics are too few or singular."""
         transform = np.empty((self.dims + 1, self.dims), np.float32)
-        work = _Memory(lib.esv_fmaplr_work_size(self.dims, blocks))
-        sums = _doubles(stats, self.fmaplr_stats_size(blocks))
+        work = Memory(lib.esv_fmaplr_work_size(self.dims, blocks))
+        sums = doubles(stats, self.fmaplr_stats_size(blocks))
         status = lib.esv_fmaplr_estimate(
             self.dims, blocks, sums, prior, sweeps, work.pointer, self._transform(transform)
         )
         if status in (lib.ESV_TOO_LITTLE_DATA, lib.ESV_SINGULAR):
             return None
-        _check(status, "fMAPLR")
+        check(status, "fMAPLR")
         return transform
 
     def fmaplr_stats_size(self, blocks: int) -> int:
@@ -196,18 +181,18 @@ class Mixture:
         rows = np.empty((len(stats), self.supervector_size), np.float32)
         rule = priors.relevance, _SPARSITIES[priors.sparse_rule if sparse else "dense"], priors.tau
         for one, row in zip(stats, rows, strict=True):
-            arguments = _floats(one, self.stats_size), *rule, _floats(row, self.supervector_size)
-            _check(lib.esv_supervector(self.memory.pointer, *arguments), "supervector")
+            arguments = floats(one, self.stats_size), *rule, floats(row, self.supervector_size)
+            check(lib.esv_supervector(self.memory.pointer, *arguments), "supervector")
         return rows
 
     def svm_scores(self, supervector: Floats, planes: Sequence[Floats]) -> list[float]:
         size, scores = self.supervector_size, ffi.new("double[]", len(planes))
-        pointers = [_floats(plane, size + 1) for plane in planes]
-        lib.esv_svm_score(self.memory.pointer, _floats(supervector, size), pointers, len(planes), scores)
+        pointers = [floats(plane, size + 1) for plane in planes]
+        lib.esv_svm_score(self.memory.pointer, floats(supervector, size), pointers, len(planes), scores)
         return list(scores)
 
     def _transform(self, transform: Floats) -> Any:
-        return _floats(transform, (self.dims + 1) * self.dims)
+        return floats(transform, (self.dims + 1) * self.dims)
 
 
 class Alignment:
@@ -222,35 +207,35 @@ class Alignment:
         struct.gaussians = ffi.from_buffer("uint16_t[]", self.gaussians)
         struct.posteriors = ffi.from_buffer("float[]", self.posteriors)
         self.use_features(features)
-        work, total = _Memory(lib.esv_align_work_size(mixture.memory.pointer)), ffi.new("double *")
-        _check(lib.esv_align(mixture.memory.pointer, struct, work.pointer, total), "alignment")
+        work, total = Memory(lib.esv_align_work_size(mixture.memory.pointer)), ffi.new("double *")
+        check(lib.esv_align(mixture.memory.pointer, struct, work.pointer, total), "alignment")
         self.log_likelihood = float(total[0])
 
     def use_features(self, features: Floats) -> None:
         """Keeps the posteriors, but takes statistics of another form of the same frames."""
-        self._features = _floats(features, self._struct.frames * self._mixture.dims)
+        self._features = floats(features, self._struct.frames * self._mixture.dims)
         self._struct.features = self._features
 
     def stats(self, squares: Floats | None = None) -> Floats:
         """Also adds the second-order sums to `squares`, if given."""
         mixture = self._mixture
         stats = np.zeros(mixture.stats_size, np.float32)
-        second = ffi.NULL if squares is None else _floats(squares, mixture.supervector_size)
-        lib.esv_stats_add(mixture.memory.pointer, self._struct, _floats(stats, stats.size), second)
+        second = ffi.NULL if squares is None else floats(squares, mixture.supervector_size)
+        lib.esv_stats_add(mixture.memory.pointer, self._struct, floats(stats, stats.size), second)
         return stats
 
     def fmaplr_stats(self, blocks: int) -> Doubles:
         mixture = self._mixture
         stats = np.zeros(mixture.fmaplr_stats_size(blocks))
-        work = _Memory(lib.esv_fmaplr_work_size(mixture.dims, blocks))
-        sums = _doubles(stats, stats.size)
-        _check(lib.esv_fmaplr_add(mixture.memory.pointer, self._struct, blocks, work.pointer, sums), "fMAPLR")
+        work = Memory(lib.esv_fmaplr_work_size(mixture.dims, blocks))
+        sums = doubles(stats, stats.size)
+        check(lib.esv_fmaplr_add(mixture.memory.pointer, self._struct, blocks, work.pointer, sums), "fMAPLR")
         return stats
 
     def scores(self, voices: Sequence[Floats]) -> list[float]:
         """Each voice's mean log-likelihood ratio."""
         sums = ffi.new("double[]", len(voices))
-        pointers = [_floats(voice, self._mixture.stats_size) for voice in voices]
+        pointers = [floats(voice, self._mixture.stats_size) for voice in voices]
         lib.esv_score(self._mixture.memory.pointer, self._struct, pointers, len(voices), sums)
         return [total / self._struct.frames for total in sums]
 
@@ -260,17 +245,17 @@ class SvmTrainer:
 
     def __init__(self, background: Floats, kernel: str = BEST_KERNEL) -> None:
         count, self._length = background.shape
-        self._background = _floats(background, background.size)
-        self._memory = memory = _Memory(lib.esv_svm_size(count))
+        self._background = floats(background, background.size)
+        self._memory = memory = Memory(lib.esv_svm_size(count))
         arguments = self._background, count, self._length, KERNELS[kernel]
         status = lib.esv_svm_init(memory.pointer, memory.size, *arguments)
         if status == lib.ESV_TOO_LITTLE_DATA:
             raise Error("the SVM's background supervectors are all zero: tau leaves no shift standing")
-        _check(status, "SVM background")
+        check(status, "SVM background")
 
     def train(self, supervectors: Floats, cost: float) -> Floats:
         takes, plane = len(supervectors), np.empty(self._length + 1, np.float32)
-        work = _Memory(lib.esv_svm_work_size(self._memory.pointer, takes))
-        arguments = _floats(supervectors, takes * self._length), takes, cost, work.pointer
-        _check(lib.esv_svm_train(self._memory.pointer, *arguments, _floats(plane, plane.size)), "SVM")
+        work = Memory(lib.esv_svm_work_size(self._memory.pointer, takes))
+        arguments = floats(supervectors, takes * self._length), takes, cost, work.pointer
+        check(lib.esv_svm_train(self._memory.pointer, *arguments, floats(plane, plane.size)), "SVM")
         return plane

@@ -7,7 +7,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from .core import Floats, Frontend
+from .binding import Floats
+from .core import Frontend
 from .listening import listen
 from .parallel import in_parallel, with_progress
 
@@ -28,8 +29,8 @@ class Corpus:
                 self.skipped += 1
                 continue
             scratch.write(speech.features.data)
-            spans.setdefault(speaker, []).append(range(self.frames, self.frames + len(speech.features)))
-            self.frames += len(speech.features)
+            spans.setdefault(speaker, []).append(range(self.frames, self.frames + speech.frames))
+            self.frames += speech.frames
         scratch.flush()
         self.speakers = list(spans.values())  # each one's recordings, as ranges of frames
 

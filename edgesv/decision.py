@@ -8,8 +8,11 @@ EXPLANATIONS = {
     "too_little_speech": "there is too little speech",
     "not_speech": "the sound is not speech, or noise drowns it",
     "narrow_band": "the upper frequencies are missing, as in telephone audio or an upsampled recording",
+    "too_noisy": "the speech is too faint against the noise; come closer or speak up",
+    "clipped": "the sound is badly distorted; lower the gain or step back",
     "low_resolution": "8-bit audio is too coarse to be sure; record with 16 bits",
     "different_voice": "the voice does not match",
+    "wrong_phrase": "that is not the pass-phrase",
     "nobody_enrolled": "nobody is enrolled",
 }
 

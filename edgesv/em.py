@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .core import Doubles, Floats, Mixture
+from .binding import Doubles, Floats
+from .core import Mixture
 from .corpus import Corpus, pieces
 from .model import Gaussians
 from .parallel import in_parallel, with_progress

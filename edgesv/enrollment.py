@@ -3,19 +3,24 @@
 import unicodedata
 from collections.abc import Sequence
 
-from .core import Floats
+from .choices import Setup
 from .decision import EXPLANATIONS
+from .door import Records, Take
 from .errors import EnrollmentError
 from .listening import MAX_SECONDS, Speech
 
 MAX_NAME_LENGTH = 200
 MAX_TAKES = 100
 MIN_SECONDS = {"phrase": 1.8, "free": 3.0}
+PHRASE_TAKES = 3
 
-_RECOMMENDED_TAKES = 3
 _PHRASE_SECONDS = 1.5
 _RECOMMENDED_FREE_SECONDS = 15
-_ADVICE = {"phrase": "say the phrase three times", "free": "speak for about 20 seconds"}
+_ADVICE = {"phrase": "say the phrase three times, one recording each", "free": "speak for about 20 seconds"}
+_MISFITS = {
+    "different_voice": "sounds like another voice, or is too unclear to match",
+    "wrong_phrase": "does not say the same phrase; to enrol any speech, create the store in free mode",
+}
 
 
 def normal_name(name: object) -> str | None:
@@ -34,29 +39,72 @@ def check_name(name: object) -> str:
     return normal
 
 
-def check_take(speech: Speech, label: str) -> Floats:
-    if speech.retry_reason:
-        raise EnrollmentError(f"{label}: {EXPLANATIONS[speech.retry_reason]}", speech.retry_reason)
-    return speech.features
+class Takes:
+    """The recordings of one enrolment. A take that is refused is dropped, so that it can be repeated."""
 
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.speech: list[Speech] = []
+        self._labels: list[str] = []
+        self._takes: list[Take] = []
 
-def check_not_too_much(takes: int, seconds: float) -> None:
-    if takes > MAX_TAKES or seconds > MAX_SECONDS:
-        limit = f"an enrolment is at most {MAX_TAKES} takes and {MAX_SECONDS // 60} minutes of speech"
-        raise EnrollmentError(limit, "too_much_speech")
+    def append(self, speech: Speech, label: str) -> None:
+        if speech.retry_reason:
+            raise EnrollmentError(f"{label}: {EXPLANATIONS[speech.retry_reason]}", speech.retry_reason)
+        if len(self.speech) == MAX_TAKES or self.setup.seconds([*self.speech, speech]) > MAX_SECONDS:
+            limit = f"an enrolment is at most {MAX_TAKES} takes and {MAX_SECONDS // 60} minutes of speech"
+            raise EnrollmentError(limit, "too_much_speech")
+        take = Take(self.setup.model.ubm, speech.segments)
+        for earlier, its_label in zip(self._takes, self._labels, strict=True):
+            if take.is_copy_of(earlier):
+                raise EnrollmentError(
+                    f"{label} is a copy of {its_label}; record each take anew", "duplicate_take"
+                )
+        self.speech.append(speech)
+        self._labels.append(label)
+        self._takes.append(take)
 
+    def check_new(self) -> None:
+        """Whether they are enough for a person, and agree with each other."""
+        mode, count, fused = self.setup.mode, len(self.speech), self.setup.parts.is_fused
+        if fused and mode == "phrase" and count < PHRASE_TAKES:
+            shortfall = f"enrolment needs {PHRASE_TAKES} takes and got {count}"
+            raise EnrollmentError(f"{shortfall}; {_ADVICE[mode]}", "too_few_takes")
+        if (seconds := self.setup.seconds(self.speech)) < MIN_SECONDS[mode]:
+            shortfall = f"enrolment needs {MIN_SECONDS[mode]:g} s of speech and got {seconds:.2f} s"
+            raise EnrollmentError(f"{shortfall}; {_ADVICE[mode]}", "too_little_speech")
+        if fused and count > 1:
+            records, twice = Records(self.setup.model.ubm), self._takes * 2
+            # Each against the next two, not all: two voices with half of the takes each would match a blend.
+            others = [records.enrolled(twice[index + 1 : index + min(3, count)]) for index in range(count)]
+            self._check_fit(records, others, "the other takes")
 
-def check_amount(mode: str, takes: int, seconds: float) -> None:
-    check_not_too_much(takes, seconds)
-    if seconds < MIN_SECONDS[mode]:
-        shortfall = f"enrolment needs {MIN_SECONDS[mode]:g} s of speech and got {seconds:.2f} s"
-        raise EnrollmentError(f"{shortfall}; {_ADVICE[mode]}", "too_little_speech")
+    def check_addition(self, person: bytes | None) -> None:
+        """`person` is the default system's record of whom they are added to."""
+        if not self.speech:
+            raise EnrollmentError("there is no take to add", "too_few_takes")
+        if person:
+            self._check_fit(Records(self.setup.model.ubm), [person] * len(self.speech), "the enrolment")
 
+    def _check_fit(self, records: Records, others: Sequence[bytes], against: str) -> None:
+        door = self.setup.door(records, records.empty_site)
+        found = [
+            (*door.misfit(*pair), index) for index, pair in enumerate(zip(self._takes, others, strict=True))
+        ]
+        if misfits := [(score, reason, index) for score, reason, index in found if reason]:
+            _, reason, index = min(misfits)
+            del self.speech[index], self._takes[index]
+            raise EnrollmentError(
+                f"compared with {against}, {self._labels.pop(index)} {_MISFITS[reason]}", reason
+            )
 
-def percent_complete(mode: str, ended_seconds: Sequence[float], open_seconds: float) -> int:
-    def share(open_seconds: float) -> float:
-        if mode == "free":
-            return (sum(ended_seconds) + open_seconds) / _RECOMMENDED_FREE_SECONDS
-        return (len(ended_seconds) + min(1, open_seconds / _PHRASE_SECONDS)) / _RECOMMENDED_TAKES
+    def percent(self, open_frames: int) -> int:
+        """Progress towards the recommended amount of speech. Only takes that have ended can reach 100."""
 
-    return 100 if share(0) >= 1 else min(99, int(100 * share(open_seconds)))
+        def share(open_seconds: float) -> float:
+            if self.setup.mode == "free":
+                return (self.setup.seconds(self.speech) + open_seconds) / _RECOMMENDED_FREE_SECONDS
+            return (len(self.speech) + min(1, open_seconds / _PHRASE_SECONDS)) / PHRASE_TAKES
+
+        open_seconds = open_frames / self.setup.model.frontend_settings.frames_per_second
+        return 100 if share(0) >= 1 else min(99, int(100 * share(open_seconds)))

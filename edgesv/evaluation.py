@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from .choices import Setup
-from .core import Floats
-from .enrollment import check_amount, check_take, normal_name
+from .enrollment import Takes, normal_name
 from .errors import EnrollmentError, Error
 from .folders import people_in
 from .listening import Speech, listen
@@ -45,24 +44,26 @@ class Site:
         self._setup = setup
         self._enroll, self._test = (_people(folder, part) for part in ("enroll", "test"))
 
-    def enrollments(self) -> Iterator[tuple[str, list[Floats]]]:
+    def enrollments(self) -> Iterator[tuple[str, list[Speech]]]:
         """Those that a Verifier would take. The others end up in `refused`."""
-        frontend = self._setup.model.frontend
+        frontend = self._setup.frontend
         heard = in_parallel(lambda paths: [listen(frontend, path) for path in paths], self._enroll.values())
         for (name, paths), clips in zip(
             self._enroll.items(), with_progress(heard, "Enrolling", len(self._enroll)), strict=True
         ):
+            takes = Takes(self._setup)
             try:
-                takes = [check_take(clip, repr(path.name)) for clip, path in zip(clips, paths, strict=True)]
-                check_amount(self._setup.mode, len(takes), self._setup.seconds(takes))
+                for clip, path in zip(clips, paths, strict=True):
+                    takes.append(clip, repr(path.name))
+                takes.check_new()
             except EnrollmentError as error:
                 self.refused[name] = str(error)
             else:
-                yield name, takes
+                yield name, takes.speech
 
     def attempts(self) -> Iterator[tuple[str, Speech]]:
         clips = [(name, path) for name, paths in self._test.items() for path in paths]
-        heard = in_parallel(lambda clip: (clip[0], listen(self._setup.model.frontend, clip[1])), clips)
+        heard = in_parallel(lambda clip: (clip[0], listen(self._setup.frontend, clip[1])), clips)
         yield from with_progress(heard, "Testing", len(clips))
 
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .core import Floats, Frontend, Stream
+from .binding import Floats
+from .core import Frontend, Segment, Stream
 from .errors import AudioError
 
 FilePath = str | os.PathLike[str]
@@ -25,9 +26,17 @@ def is_number(value: object) -> bool:
 
 
 class Speech(NamedTuple):
-    features: Floats
-    retry_reason: str | None  # None when the features may be scored
+    segments: list[Segment]
+    retry_reason: str | None  # None when it may be scored
     coarse: bool = False  # from 8-bit samples, whose rounding is loud enough to spoil a match
+
+    @property
+    def frames(self) -> int:
+        return sum(len(segment.features) for segment in self.segments)
+
+    @property
+    def features(self) -> Floats:
+        return np.concatenate([segment.features for segment in self.segments])
 
 
 class Listener:

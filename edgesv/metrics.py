@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .core import Doubles
+from .binding import Doubles
 
 TARGET_PRIOR = 0.01
 

@@ -2,30 +2,28 @@
 
 import json
 import os
-import struct
 import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .core import Floats, Frontend, Mixture, SvmTrainer
+from .binding import Floats, check, ffi, lib
+from .container import Container, Kind, Part, pack
+from .core import Frontend, Mixture, SvmTrainer, frontend_fields, frontend_settings
+from .door import fusion_fields
 from .errors import Error, ModelError
-from .settings import FrontendSettings, Priors
-from .systems import MODES, SYSTEM_NAMES
+from .settings import FrontendSettings, Fusion, Priors
+from .systems import DEFAULT_SYSTEM, MODES, PAPER_SYSTEMS
 from .threshold import Threshold
 
 DEFAULT_PATH = Path(__file__).with_name("data") / "default.esv"
-FORMAT_VERSION = 1
-MAX_BYTES = 1 << 28
 MAX_BACKGROUND = 480
 
-_MAGIC = b"ESVMODEL"
-# Magic, version, checksum of the rest, then the lengths of the settings, the Gaussians and the background.
-_HEADER = struct.Struct("<8sIIIII")
+_MODEL = Kind("model", b"ESVMODEL", 1 << 28, ModelError)
 # Background statistics are kept in standard errors. This step adds 0.5% to their variance.
 _BACKGROUND_STEP = 0.25
 
@@ -42,11 +40,17 @@ class Model:
     priors: Priors
     gaussians: Gaussians
     thresholds: dict[str, dict[str, Threshold]]  # by system and mode
+    fusion: dict[str, Fusion]  # by mode
+    network: Floats | None = None
     background: bytes = b""  # compressed statistics of other people's utterances, for the SVM systems
 
     @cached_property
     def frontend(self) -> Frontend:
         return Frontend(self.frontend_settings)
+
+    @cached_property
+    def network_frontend(self) -> Frontend:
+        return Frontend(self.frontend_settings, network=self.network)
 
     @cached_property
     def ubm(self) -> Mixture:
@@ -88,15 +92,24 @@ class Model:
             for counts, errors in zip(rows["counts"].astype(np.float32), rows["errors"], strict=True)
         ]
 
+    def parts(self) -> dict[str, Part]:
+        """Those of its file. An export holds them too."""
+        fusion = [fusion_fields(self.fusion[mode], self.thresholds[DEFAULT_SYSTEM][mode]) for mode in MODES]
+        fields = frontend_fields(self.frontend_settings), len(self.gaussians.weights), fusion
+        papers = {
+            "priors": asdict(self.priors),
+            "thresholds": {name: self.thresholds[name] for name in PAPER_SYSTEMS},
+        }
+        return {
+            "settings": bytes(ffi.buffer(ffi.new("esv_model_settings *", fields))),
+            "mixture": b"".join(array.tobytes() for array in self.gaussians),
+            "network": b"" if self.network is None else self.network.tobytes(),
+            "papers": json.dumps(papers).encode(),
+            "svm": self.background,
+        }
+
     def to_bytes(self) -> bytes:
-        settings = {"frontend": asdict(self.frontend_settings), "priors": asdict(self.priors)}
-        parts = (
-            json.dumps(settings | {"thresholds": self.thresholds}).encode(),
-            b"".join(array.astype("<f4").tobytes() for array in self.gaussians),
-            self.background,
-        )
-        body = b"".join(parts)
-        return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body), *map(len, parts)) + body
+        return bytes(pack(_MODEL, self.parts()))
 
     def save(self, path: Path) -> None:
         """Replaces the file in one step, so that a failure leaves the old one."""
@@ -131,50 +144,44 @@ def check_priors(priors: Priors, dims: int) -> None:
         raise Error(f"sparse_rule must be trim or l0, not {priors.sparse_rule!r}")
 
 
-def parse_model(data: bytes, source: str) -> Model:
-    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
-        raise ModelError(f"{source} is not an edgesv model")
-    _, version, checksum, *lengths = _HEADER.unpack_from(data)
-    if version > FORMAT_VERSION:
-        raise ModelError(f"{source} has format {version}, which needs a newer edgesv")
-    body = data[_HEADER.size :]
-    if version < 1 or sum(lengths) != len(body) or zlib.crc32(body) != checksum:
-        raise ModelError(f"{source} is cut off or damaged")
-    numbers_start, numbers_end = lengths[0], lengths[0] + lengths[1]
+def read_model(file: Container) -> Model:
+    """From a model or an export."""
     try:
-        return _build(json.loads(body[:numbers_start]), body[numbers_start:numbers_end], body[numbers_end:])
+        return _build(file)
     except (Error, ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
-        raise ModelError(f"{source} is not a usable model: {error}") from None
+        raise ModelError(f"{file.source} holds no usable model: {error}") from None
 
 
-def _build(settings: dict[str, Any], numbers: bytes, background: bytes) -> Model:
-    frontend, priors = FrontendSettings(**settings["frontend"]), Priors(**settings["priors"])
-    values = np.frombuffer(numbers, "<f4").astype(np.float32)
-    components = len(values) // (1 + 2 * frontend.dims)
+def _build(file: Container) -> Model:
+    view = ffi.new("esv_model *")
+    check(lib.esv_model_read(file.pointer, view), "its layout")
+    frontend, components = frontend_settings(view.settings.frontend), view.settings.components
+    values, papers = file.part("mixture").view(np.float32), json.loads(file.part("papers").tobytes())
     gaussians = Gaussians(values[:components], *values[components:].reshape(2, components, frontend.dims))
     thresholds = {
-        system: {mode: Threshold(*settings["thresholds"][system][mode]).checked() for mode in MODES}
-        for system in SYSTEM_NAMES
+        system: {mode: Threshold(*papers["thresholds"][system][mode]).checked() for mode in MODES}
+        for system in PAPER_SYSTEMS
     }
-    model = Model(frontend, priors, gaussians, thresholds, background)
+    fusion, thresholds[DEFAULT_SYSTEM] = {}, {}
+    for mode, own in zip(MODES, view.settings.fusion, strict=True):
+        fusion[mode] = Fusion(tuple(own.weights), *(getattr(own, name) for name in Fusion._fields[1:]))
+        line = Threshold(*(getattr(own.threshold, name) for name in Threshold._fields))
+        thresholds[DEFAULT_SYSTEM][mode] = line.checked()
+    network = file.part("network").view(np.float32) if view.network else None
+    priors = Priors(**papers["priors"])
     check_priors(priors, frontend.dims)
-    _ = model.frontend, model.ubm  # the core checks the rest
+    model = Model(frontend, priors, gaussians, thresholds, fusion, network, file.part("svm").tobytes())
+    _ = model.network_frontend, model.ubm  # the core checks the rest
     return model
+
+
+def parse_model(data: bytes, source: str) -> Model:
+    return read_model(Container.parse(data, _MODEL, source))
 
 
 def load_model(path: str | os.PathLike[str] | None) -> Model:
     """None is the model that ships in the package."""
-    if path is None:
-        return _default_model()
-    source = repr(os.fspath(path))
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(len(_MAGIC))
-            if data == _MAGIC:
-                data += file.read(min(MAX_BYTES, os.fstat(file.fileno()).st_size))
-    except OSError as error:
-        raise ModelError(f"cannot read the model {source}: {error.strerror}") from None
-    return parse_model(data, source)
+    return _default_model() if path is None else read_model(Container.load(Path(path), _MODEL))
 
 
 @cache

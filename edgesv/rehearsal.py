@@ -6,11 +6,13 @@ case at simulated doors, and the threshold is placed by how they score.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import soundfile
 
 from .choices import Setup
+from .core import frontend_fields
 from .demo import VOICES
 from .errors import Error
 from .folders import people_in
@@ -19,7 +21,7 @@ from .metrics import Trials, pooled
 from .model import Model
 from .parallel import with_progress
 from .simulation import RATE, SimulatedDoor
-from .systems import MODES, SYSTEM_NAMES, System
+from .systems import MODES, SYSTEM_NAMES
 from .threshold import Threshold
 from .trials import run_trials
 
@@ -27,7 +29,7 @@ _DOORS = 12
 # Three voices are easier than a crowd. A threshold stands over their mean impostor score by a share of a
 # span: ten deviations plus the way to the mean genuine score. Real strangers needed these shares.
 _SPAN_DEVIATIONS = 10
-_SHARES = {"ratio": 0.43, "relative": 0.39, "svm": 0.48, "sparse-svm": 0.40}
+_SHARES = {"ratio": 0.43, "fused": 0.39, "svm": 0.48, "sparse-svm": 0.40}
 _FREE_SHARE = 0.31
 _CROWD_SHARE = 0.3  # of that margin, for each decade of people
 _DECADE_SHARE = 0.25  # of that margin: in a Gaussian tail, the step from 1% to 0.1%
@@ -35,17 +37,33 @@ _DECADE_SHARE = 0.25  # of that margin: in a Gaussian tail, the step from 1% to 
 Door = dict[str, list[Speech]]
 
 
-def estimate_thresholds(model: Model) -> dict[str, dict[str, Threshold]]:
+def with_estimated_thresholds(model: Model, bundled: Model) -> Model:
+    """Also gives the model what it can use of the bundled model's default system."""
+    own_fields, bundled_fields = (
+        list(frontend_fields(one.frontend_settings).values()) for one in (model, bundled)
+    )
+    if np.allclose(own_fields, bundled_fields):
+        model = replace(model, network=bundled.network, fusion=bundled.fusion)
+    else:
+        # Without a network nothing tells that two names share a voice, so the mixture must not adapt to them.
+        fusion = {
+            mode: own._replace(weights=(0, *own.weights[1:]), ubm_prior=0, least_belonging=-1e6)
+            for mode, own in bundled.fusion.items()
+        }
+        model = replace(model, fusion=fusion)
+    model = replace(
+        model, thresholds=bundled.thresholds
+    )  # a store needs some, though a rehearsal ignores them
     doors = list(_simulated_doors(model))
-    rehearsed: dict[System, Trials] = {}
     thresholds: dict[str, dict[str, Threshold]] = {name: {} for name in SYSTEM_NAMES}
     for name in with_progress(SYSTEM_NAMES, "Thresholds", len(SYSTEM_NAMES)):
+        trials = None
         for mode in MODES:
             setup = Setup(model, mode, name)
-            if setup.parts not in rehearsed:
-                rehearsed[setup.parts] = _rehearse(setup, doors)
-            thresholds[name][mode] = _place_threshold(setup, rehearsed[setup.parts])
-    return thresholds
+            if trials is None or setup.parts.is_fused:  # the papers' systems score alike in both modes
+                trials = _rehearse(setup, doors)
+            thresholds[name][mode] = _place_threshold(setup, trials)
+    return replace(model, thresholds=thresholds)
 
 
 def _place_threshold(setup: Setup, trials: Trials) -> Threshold:
@@ -66,7 +84,7 @@ def _rehearse(setup: Setup, doors: list[Door]) -> Trials:
             strangers = [
                 (other, clip) for other, clips in door.items() if other != name for clip in clips[-2:]
             ]
-            if usable := [take.features for take in takes if not take.retry_reason]:
+            if usable := [take for take in takes if not take.retry_reason]:
                 parts.append(run_trials(setup, {name: usable}, [(name, last), *strangers]))
     return pooled(parts)
 
@@ -77,6 +95,6 @@ def _simulated_doors(model: Model) -> Iterator[Door]:
     for _ in range(_DOORS):
         door = SimulatedDoor(random)
         yield {
-            name: [listen(model.frontend, (door.record(take), RATE)) for take in takes]
+            name: [listen(model.network_frontend, (door.record(take), RATE)) for take in takes]
             for name, takes in voices.items()
         }

@@ -1,60 +1,85 @@
-"""What each system keeps of an enrolment, and how it scores an attempt from that."""
+"""What each of the papers' systems keeps of an enrolment, and how it scores an attempt from that."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .binding import Doubles, Floats
 from .choices import Setup
-from .core import Doubles, Floats, Mixture
+from .core import Mixture
+from .door import Evidence, plain_evidence
+from .errors import EnrollmentError
+from .fused import FusedScorer
+from .listening import Speech
 from .store import SITE, Store
-
-# The UBM has settled by then, and the cap keeps the cost of enrolling and removing flat.
-MAX_POOLED_VOICES = 64
-_SAME_VOICE = 0.35  # of the enrolment's own score: past nearly every stranger
-_LEAST_UNIT = 1.0
 
 
 class Scorer(Protocol):
     """It caches what it reads, so make a new one whenever the store has changed."""
 
-    def add(self, name: str, takes: Sequence[Floats]) -> None: ...
+    def add(self, name: str, takes: Sequence[Speech]) -> None: ...
+
+    def extend(self, name: str, takes: Sequence[Speech]) -> None: ...
 
     def rebuild(self) -> None:
         """Makes what everyone shares afresh, from the people now in the store."""
 
-    def scores(self, names: Sequence[str], features: Floats) -> list[float]: ...
+    def candidates(self, speech: Speech) -> list[str]:
+        """Whom to compare, to identify the speaker."""
+
+    def compare(self, names: Sequence[str], speech: Speech) -> Evidence: ...
 
 
 def make_scorer(store: Store, setup: Setup) -> Scorer:
-    system = setup.parts
-    if system.uses_svm:
-        return _SvmScorer(store, setup)
-    return (_PhraseScorer if system.scorer == "relative" else _RatioScorer)(store, setup)
+    if setup.parts.is_fused:
+        return FusedScorer(store, setup)
+    return (_SvmScorer if setup.parts.uses_svm else _RatioScorer)(store, setup)
+
+
+class _PaperScorer:
+    _store: Store
+
+    def candidates(self, speech: Speech) -> list[str]:
+        return self._names
+
+    def compare(self, names: Sequence[str], speech: Speech) -> Evidence:
+        return plain_evidence(self._scores(names, speech.features))
+
+    def _scores(self, names: Sequence[str], features: Floats) -> list[float]:
+        raise NotImplementedError
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [person.name for person in self._store.people()]
 
 
 def _read(store: Store, owner: str, kind: str) -> Floats:
     return np.frombuffer(store.read(owner, kind), np.float32)
 
 
-class _SvmScorer:
+class _SvmScorer(_PaperScorer):
     def __init__(self, store: Store, setup: Setup) -> None:
         self._store, self._model = store, setup.model
         self._sparse = setup.parts.scorer == "sparse-svm"
         self._planes: dict[str, Floats] = {}
 
-    def add(self, name: str, takes: Sequence[Floats]) -> None:
+    def add(self, name: str, takes: Sequence[Speech]) -> None:
         trainer = self._model.sparse_trainer if self._sparse else self._model.dense_trainer
-        plane = trainer.train(self._supervectors(takes), self._model.priors.svm_cost)
+        plane = trainer.train(
+            self._supervectors([take.features for take in takes]), self._model.priors.svm_cost
+        )
         self._store.write(name, "plane", plane.tobytes())
+
+    def extend(self, name: str, takes: Sequence[Speech]) -> None:
+        raise EnrollmentError("an SVM keeps no takes to add to; replace the person", "cannot_add")
 
     def rebuild(self) -> None:
         """A plane owes nothing to the other people."""
 
-    def scores(self, names: Sequence[str], features: Floats) -> list[float]:
+    def _scores(self, names: Sequence[str], features: Floats) -> list[float]:
         self._planes |= {
             name: _read(self._store, name, "plane") for name in names if name not in self._planes
         }
@@ -69,12 +94,11 @@ class _SvmScorer:
 
 class _Profile(NamedTuple):
     voice: Floats
-    unit: float  # the log-likelihood ratio that scores 1
     transform: Floats | None
     own_pool: Floats | None  # the statistics of everyone up to this person, from which their UBM is derived
 
 
-class _RatioScorer:
+class _RatioScorer(_PaperScorer):
     """Sequential adaptation. Statistics are of untransformed features, so any transform applies exactly."""
 
     def __init__(self, store: Store, setup: Setup) -> None:
@@ -82,17 +106,25 @@ class _RatioScorer:
         self._original, self._priors = setup.model.ubm, setup.model.priors
         self._profiles: dict[str, _Profile] = {}
 
-    def add(self, name: str, takes: Sequence[Floats]) -> None:
-        features = np.concatenate(takes)
+    def add(self, name: str, takes: Sequence[Speech]) -> None:
+        self._add(name, takes, extend=False)
+
+    def extend(self, name: str, takes: Sequence[Speech]) -> None:
+        self._add(name, takes, extend=True)
+
+    def _add(self, name: str, takes: Sequence[Speech], extend: bool) -> None:
+        def keep(kind: str, share: Floats) -> Doubles:
+            self._write(name, kind, share + _read(self._store, name, kind) if extend else share)
+            return share.astype(np.float64)
+
+        features = np.concatenate([take.features for take in takes])
         alignment = self._latest_ubm.align(self._transformed(features, self._latest_transform))
         alignment.use_features(features)
-        stats = alignment.stats()
-        self._write(name, "stats", stats)
-        if self._system.ubm != "original" and self._joins_pool(name, stats):
+        stats = keep("stats", alignment.stats())
+        if self._system.ubm != "original":
             self._write(SITE, "stats", self._pool("stats") + stats)
         if self._latest_transform is not None:
-            share = alignment.fmaplr_stats(self._priors.fmaplr_blocks).astype(np.float32)
-            self._write(name, "fmaplr", share)
+            share = keep("fmaplr", alignment.fmaplr_stats(self._priors.fmaplr_blocks).astype(np.float32))
             transform = self._update_transform(self._pool("fmaplr") + share, self._latest_transform)
             if self._system.transform == "own":
                 self._write(name, "transform", transform)
@@ -107,7 +139,7 @@ class _RatioScorer:
             identity = np.eye(original.dims + 1, original.dims, -1, np.float32)
             self._update_transform(pool, identity)
 
-    def scores(self, names: Sequence[str], features: Floats) -> list[float]:
+    def _scores(self, names: Sequence[str], features: Floats) -> list[float]:
         if missing := set(names).difference(self._profiles):
             self._profiles |= {name: self._profile(name, pool) for name, pool in self._own_pools(missing)}
         profiles = [self._profiles[name] for name in names]
@@ -115,28 +147,18 @@ class _RatioScorer:
             return [self._score_together([profile], features)[0] for profile in profiles]
         return self._score_together(profiles, features)
 
-    def _joins_pool(self, name: str, stats: Floats) -> bool:
-        return True
-
-    def _pooled_people(self) -> list[str]:
-        return [person.name for person in self._store.people()]
-
     def _score_together(self, profiles: Sequence[_Profile], features: Floats) -> list[float]:
         """One UBM pass for people who share a UBM and a transform."""
-        *_, transform, own_pool = profiles[0]
+        _, transform, own_pool = profiles[0]
         alignment = self._ubm(own_pool).align(self._transformed(features, transform))
-        ratios = alignment.scores([profile.voice for profile in profiles])
-        return [ratio / profile.unit for ratio, profile in zip(ratios, profiles, strict=True)]
+        return alignment.scores([profile.voice for profile in profiles])
 
     def _profile(self, name: str, own_pool: Floats | None) -> _Profile:
         own = self._system.transform == "own"
         transform = _read(self._store, name, "transform") if own else self._latest_transform
         stats = self._transformed_stats(_read(self._store, name, "stats"), transform)
         voice = self._ubm(own_pool).voice(stats, self._priors.person_prior)
-        return _Profile(voice, self._unit(voice, stats), transform, own_pool)
-
-    def _unit(self, voice: Floats, stats: Floats) -> float:
-        return 1
+        return _Profile(voice, transform, own_pool)
 
     def _own_pools(self, names: set[str]) -> Iterator[tuple[str, Floats | None]]:
         if self._system.ubm != "own":
@@ -188,54 +210,9 @@ class _RatioScorer:
 
     def _sum(self, kind: str, size: int) -> Doubles:
         total = np.zeros(size)
-        for name in self._pooled_people():
+        for name in self._names:
             total += _read(self._store, name, kind)
         return total
 
     def _write(self, owner: str, kind: str, array: NDArray[Any]) -> None:
         self._store.write(owner, kind, array.tobytes())
-
-
-class _PhraseScorer(_RatioScorer):
-    """The latest UBM, made to keep one scale whoever else is enrolled.
-
-    How much of a phrase the UBM cancels depends on how many people share that phrase. It cancels the same
-    share of the enrolment's own score, so a score is given as a fraction of that. And a voice that is pooled
-    under several names would pull the UBM onto itself, so only its first name is pooled.
-    """
-
-    def rebuild(self) -> None:
-        pooled: dict[str, _Profile] = {}
-        for person in self._store.people():
-            if len(pooled) == MAX_POOLED_VOICES:
-                break
-            if self._is_new_voice(_read(self._store, person.name, "stats"), pooled.values()):
-                pooled[person.name] = self._unadapted_profile(person.name)
-        self._keep_pooled(list(pooled))
-        super().rebuild()
-
-    def _joins_pool(self, name: str, stats: Floats) -> bool:
-        pooled = self._pooled_people()
-        joins = len(pooled) < MAX_POOLED_VOICES and self._is_new_voice(
-            stats, map(self._unadapted_profile, pooled)
-        )
-        if joins:
-            self._keep_pooled([*pooled, name])
-        return joins
-
-    def _is_new_voice(self, stats: Floats, pooled: Iterable[_Profile]) -> bool:
-        return all(self._original.fit(other.voice, stats) / other.unit < _SAME_VOICE for other in pooled)
-
-    def _unadapted_profile(self, name: str) -> _Profile:
-        stats = _read(self._store, name, "stats")
-        voice = self._original.voice(stats, self._priors.person_prior)
-        return _Profile(voice, self._unit(voice, stats), None, None)
-
-    def _unit(self, voice: Floats, stats: Floats) -> float:
-        return max(self._original.fit(voice, stats), _LEAST_UNIT)
-
-    def _pooled_people(self) -> list[str]:
-        return list(json.loads(self._store.read(SITE, "pooled")))
-
-    def _keep_pooled(self, names: list[str]) -> None:
-        self._store.write(SITE, "pooled", json.dumps(names, ensure_ascii=False).encode())

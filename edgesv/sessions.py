@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 from numpy.typing import ArrayLike
 
-from .core import Floats, Frontend
 from .decision import Decision
-from .enrollment import check_take, percent_complete
+from .enrollment import Takes
 from .listening import Listener, Speech
 from .store import Person
 
@@ -27,20 +26,16 @@ class Attempt:
 class Enrollment:
     """Feed each take in blocks of any size and end it, then finish. Nothing is stored before that."""
 
-    def __init__(
-        self, frontend: Frontend, mode: str, rate: float, save: Callable[[list[Floats]], Person]
-    ) -> None:
-        self._frontend, self._mode, self._rate, self._save = frontend, mode, rate, save
-        self._takes: list[Floats] = []
-        self._listener = Listener(frontend, rate)
+    def __init__(self, takes: Takes, rate: float, save: Callable[[Takes], Person]) -> None:
+        self._takes, self._rate, self._save = takes, rate, save
+        self._listener = Listener(takes.setup.frontend, rate)
         self._in_take = False
+        self._ended = 0
 
     @property
     def percent(self) -> int:
         """Progress towards the recommended amount of speech. Only takes that have ended can reach 100."""
-        per_second = self._frontend.settings.frames_per_second
-        ended = [len(take) / per_second for take in self._takes]
-        return percent_complete(self._mode, ended, self._listener.progress() / per_second)
+        return self._takes.percent(self._listener.progress())
 
     def feed(self, samples: ArrayLike) -> int:
         """Returns `percent`."""
@@ -50,14 +45,16 @@ class Enrollment:
 
     def end_take(self) -> int:
         """Returns `percent`. If it raises, only this take is lost, and the person can repeat it."""
-        listener, self._listener = self._listener, Listener(self._frontend, self._rate)
+        listener, self._listener = self._listener, Listener(self._takes.setup.frontend, self._rate)
         self._in_take = False
-        self._takes.append(check_take(listener.finish(), f"take {len(self._takes) + 1}"))
+        self._ended += 1
+        self._takes.append(listener.finish(), f"take {self._ended}")
         return self.percent
 
     def finish(self) -> Person:
+        """If it refuses a take that does not match the others, record one more and finish again."""
         if self._in_take:
             self.end_take()
         person = self._save(self._takes)
-        self._takes = []
+        self._takes = Takes(self._takes.setup)
         return person

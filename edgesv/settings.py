@@ -1,6 +1,7 @@
 """What a model fixes besides its Gaussians, and the recipes that `edgesv train` offers."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -10,13 +11,13 @@ class FrontendSettings:
     sample_rate: int = 16000
     frame_length: int = 400
     frame_shift: int = 160
-    bands: int = 48
+    bands: int = 64
     low_hz: float = 60
     high_hz: float = 7600
     preemphasis: float = 0.97
     energy_floor: float = 1e-6
     exponent: float = 0.1
-    cepstra: int = 24
+    cepstra: int = 28
     normalisation: str = "mean_variance"
     speech_margin_db: float = 8
     speech_range_db: float = 40
@@ -45,6 +46,16 @@ class Priors:
     svm_cost: float = field(default=100, metadata={"help": "cost of an SVM's margin error"})
 
 
+class Fusion(NamedTuple):
+    """The default system's settings for one mode: an `esv_fusion` in csrc/edgesv.h, less its threshold."""
+
+    weights: tuple[float, ...]
+    person_prior: float
+    ubm_prior: float
+    least_phrase: float
+    least_belonging: float
+
+
 @dataclass(frozen=True)
 class Recipe:
     components: int
@@ -59,7 +70,7 @@ _PAPER_FRONTEND = FrontendSettings(exponent=0, speech_margin_db=6, speech_range_
 _8_KHZ = replace(_PAPER_FRONTEND, sample_rate=8000, frame_length=200, frame_shift=80, high_hz=3800)
 
 RECIPES = {
-    "default": Recipe(256, FrontendSettings(), Priors()),
+    "default": Recipe(128, FrontendSettings(), Priors()),
     "sequential": Recipe(256, replace(_8_KHZ, bands=32, cepstra=16), _PAPER_PRIORS, variance_floor=0.3),
     "sparse-svm": Recipe(
         128,

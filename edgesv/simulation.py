@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .core import Doubles
+from .binding import Doubles
 
 RATE = 16000
 

@@ -118,9 +118,22 @@ class Store:
     def add(self, person: Person) -> None:
         self._db.execute("INSERT INTO people VALUES (NULL, ?, ?, ?, ?)", person)
 
+    def count_more(self, name: str, takes: int, speech_seconds: float) -> Person:
+        more = "UPDATE people SET takes = takes + ?, speech_seconds = speech_seconds + ? WHERE name = ?"
+        self._db.execute(more, (takes, speech_seconds, name))
+        query = "SELECT name, enrolled_at, takes, speech_seconds FROM people WHERE name = ?"
+        return Person(*self._db.execute(query, (name,)).fetchone())
+
     def erase(self, name: str) -> None:
         self._db.execute("DELETE FROM people WHERE name = ?", (name,))
         self._db.execute("DELETE FROM records WHERE owner = ?", (name,))
+
+    def has_record(self, owner: str, kind: str) -> bool:
+        query = "SELECT 1 FROM records WHERE owner = ? AND kind = ?"
+        return bool(self._db.execute(query, (owner, kind)).fetchone())
+
+    def erase_record(self, owner: str, kind: str) -> None:
+        self._db.execute("DELETE FROM records WHERE owner = ? AND kind = ?", (owner, kind))
 
     def read(self, owner: str, kind: str) -> bytes:
         query = "SELECT checksum, data FROM records WHERE owner = ? AND kind = ?"

@@ -10,12 +10,16 @@ class System(NamedTuple):
 
     ubm: Literal["original", "own", "latest"] = "original"
     transform: Literal["none", "own", "latest"] = "none"
-    scorer: Literal["ratio", "relative", "svm", "sparse-svm"] = "ratio"
+    scorer: Literal["ratio", "fused", "svm", "sparse-svm"] = "ratio"
 
     @property
     def rises_in_a_crowd(self) -> bool:
         """A pooled UBM cancels less of each person's phrase as others join, so all their scores rise."""
         return self.ubm != "original" and self.scorer == "ratio"
+
+    @property
+    def is_fused(self) -> bool:
+        return self.scorer == "fused"
 
     @property
     def uses_svm(self) -> bool:
@@ -34,10 +38,9 @@ PAPER_SYSTEMS = {
     "sparse-map-svm": System(scorer="sparse-svm"),
 }
 DEFAULT_SYSTEM = "default"
-SYSTEM_NAMES = DEFAULT_SYSTEM, *PAPER_SYSTEMS
-# Pooling cancels a shared phrase and room. In free speech it mostly cancels the few people enrolled.
-DEFAULTS_BY_MODE = {"phrase": System(ubm="latest", scorer="relative"), "free": System()}
-MODES = tuple(DEFAULTS_BY_MODE)
+SYSTEMS = {DEFAULT_SYSTEM: System(ubm="latest", scorer="fused"), **PAPER_SYSTEMS}
+SYSTEM_NAMES = tuple(SYSTEMS)
+MODES = "phrase", "free"  # in the order of `esv_mode`
 
 
 def check_choices(mode: str | None, system: str | None) -> None:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .core import Floats, SvmTrainer
+from .binding import Floats
+from .core import SvmTrainer
 from .corpus import UTTERANCE_FRAMES, Corpus, pieces
 from .errors import Error
 from .metrics import Trials

@@ -4,6 +4,7 @@ import math
 from numbers import Real
 from typing import NamedTuple, Self
 
+from .binding import lib
 from .errors import Error
 
 REFERENCE_RATE = 0.001
@@ -17,9 +18,7 @@ class Threshold(NamedTuple):
     per_people_decade: float = 0
 
     def at(self, false_accept_rate: float, people: int) -> float:
-        """A straight line in the rate's logarithm errs on the strict side of a Gaussian tail."""
-        stricter = self.per_rate_decade * math.log10(REFERENCE_RATE / false_accept_rate)
-        return self.level + stricter + self.per_people_decade * math.log10(max(people, 1))
+        return float(lib.esv_threshold_at([self], false_accept_rate, people))
 
     def checked(self) -> Self:
         if not (all(map(math.isfinite, self)) and self.per_rate_decade > 0 <= self.per_people_decade):

@@ -13,8 +13,8 @@ from .corpus import UTTERANCE_FRAMES, Corpus
 from .em import MIN_FRAMES_PER_COMPONENT, fit_ubm
 from .errors import Error
 from .folders import speakers_in
-from .model import MAX_BACKGROUND, Model, check_priors
-from .rehearsal import estimate_thresholds
+from .model import MAX_BACKGROUND, Model, check_priors, load_model
+from .rehearsal import with_estimated_thresholds
 from .settings import Recipe
 from .tau import choose_tau
 
@@ -34,6 +34,14 @@ class Summary:
 
 
 def train(
+    folders: Sequence[Path], recipe: Recipe, scratch_folder: Path, seed: int = 0, auto_tau: bool = False
+) -> tuple[Model, Summary]:
+    """A model that is ready for use. It shares the bundled network, if its front end allows."""
+    model, summary = train_mixture(folders, recipe, scratch_folder, seed, auto_tau)
+    return with_estimated_thresholds(model, load_model(None)), summary
+
+
+def train_mixture(
     folders: Sequence[Path], recipe: Recipe, scratch_folder: Path, seed: int = 0, auto_tau: bool = False
 ) -> tuple[Model, Summary]:
     """The features wait in an unnamed file in `scratch_folder`."""
@@ -62,14 +70,13 @@ def _fit(
             f"{seconds:g} s; add speech or ask for fewer components"
         )
     gaussians, log_likelihood = fit_ubm(corpus, recipe, random)
-    model = Model(recipe.frontend, recipe.priors, gaussians, {})
+    model = Model(recipe.frontend, recipe.priors, gaussians, {}, {})
     clips = _background_clips(corpus, random)
     model = model.with_background([model.ubm.align(corpus.read(clip)).stats() for clip in clips])
     eer_by_tau: dict[float, float] = {}
     if auto_tau:
         tau, eer_by_tau = choose_tau(model, corpus, random)
         model = replace(model, priors=replace(model.priors, tau=tau))
-    model = replace(model, thresholds=estimate_thresholds(model))
     counts = len(corpus.speakers), sum(map(len, corpus.speakers)), corpus.skipped
     return model, Summary(*counts, seconds, recipe.components, log_likelihood, model.priors.tau, eer_by_tau)
 

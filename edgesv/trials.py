@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from .choices import Setup
-from .core import Floats
 from .listening import Speech
-from .metrics import Trials
+from .metrics import Trials, pooled
 from .roster import Roster, temporary_roster
 
 
@@ -24,8 +23,8 @@ def score_attempts(
     genuine, impostor = [np.empty(0)], [np.empty(0)]
     for speaker, speech in attempts:
         names = [speaker] if strangers_only and speaker in enrolled else enrolled
-        scores = np.array(
-            [-math.inf] * len(names) if speech.retry_reason else roster.scores(names, speech.features)
+        scores = (
+            np.full(len(names), -math.inf) if speech.retry_reason else roster.compare(names, speech)["score"]
         )
         own = np.array([name == speaker for name in names], bool)
         genuine.append(scores[own])
@@ -35,7 +34,7 @@ def score_attempts(
 
 def run_trials(
     setup: Setup,
-    people: Mapping[str, Sequence[Floats]],
+    people: Mapping[str, Sequence[Speech]],
     attempts: Iterable[tuple[str, Speech]],
     strangers_only: bool = False,
 ) -> Trials:
@@ -44,3 +43,21 @@ def run_trials(
         for name, takes in people.items():
             roster.add(name, takes)
         return score_attempts(roster, attempts, strangers_only)
+
+
+def groups_of(people: Mapping[str, Sequence[Speech]], size: int) -> list[dict[str, Sequence[Speech]]]:
+    """Of about that size."""
+    names = list(people)
+    groups = np.array_split(np.arange(len(names)), max(1, round(len(names) / size)))
+    return [{names[index]: people[names[index]] for index in group} for group in groups]
+
+
+def group_trials(
+    setup: Setup,
+    people: Mapping[str, Sequence[Speech]],
+    attempts: Sequence[tuple[str, Speech]],
+    size: int,
+    strangers_only: bool = True,
+) -> Trials:
+    """Each group gets a store of its own."""
+    return pooled([run_trials(setup, group, attempts, strangers_only) for group in groups_of(people, size)])

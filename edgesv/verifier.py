@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from .choices import Setup
-from .core import Floats
 from .decision import Decision
-from .enrollment import check_amount, check_name, check_not_too_much, check_take, normal_name
+from .door import judge
+from .enrollment import Takes, check_name, normal_name
 from .errors import EnrollmentError, Error, StoreError, UnknownPersonError
 from .folders import recordings
 from .listening import Audio, FilePath, Listener, Speech, is_number, listen
@@ -22,6 +22,9 @@ from .sessions import Attempt, Enrollment
 from .store import Person, Store
 from .systems import DEFAULT_SYSTEM, MODES, check_choices
 from .threshold import LOOSEST_RATE, REFERENCE_RATE, check_false_accept_rate
+
+if TYPE_CHECKING:
+    from .calibration import Calibration
 
 
 class Verifier:
@@ -77,40 +80,46 @@ class Verifier:
         return self._setup.system
 
     def stored_setup(self) -> Setup:
-        """The model, mode and system of a store that exists."""
-        return self._require_roster().setup
+        """The model, mode, system and calibration of a store that exists."""
+        with self._transaction() as roster:
+            return roster.calibrated_setup()
 
-    def enroll(self, name: str, takes: Iterable[Audio] | FilePath, *, replace: bool = False) -> Person:
-        """Each take is audio, or a folder of recordings. If they are unfit, nothing is stored."""
-        name, setup = self._new_name(name, replace), self._setup
-        features: list[Floats] = []
+    def enroll(
+        self, name: str, takes: Iterable[Audio] | FilePath, *, replace: bool = False, add: bool = False
+    ) -> Person:
+        """Each take is audio, or a folder of recordings. If they are unfit, nothing is stored.
+
+        For a name that is enrolled, choose whether the takes `replace` the person or `add` to them.
+        """
+        name, heard = self._new_name(name, replace, add), Takes(self._setup)
         for number, take in enumerate(_each_take(takes), 1):
             label = repr(os.fspath(take)) if isinstance(take, str | os.PathLike) else f"take {number}"
-            features.append(check_take(listen(setup.model.frontend, take), label))
-            check_not_too_much(number, setup.seconds(features))
-        return self._save(setup, name, replace, features)
+            heard.append(listen(heard.setup.frontend, take), label)
+        return self._save(name, replace, add, heard)
 
     def verify(self, name: str, audio: Audio) -> Decision:
         """Is this the named person?"""
         with self._transaction() as roster:
             name = _known_name(roster, name)
-        return self._decide(name, listen(roster.setup.model.frontend, audio))
+        return self._decide(name, listen(roster.setup.frontend, audio))
 
     def identify(self, audio: Audio) -> Decision:
         """Who is this? The false accept rate holds for the attempt as a whole."""
-        return self._decide(None, listen(self.stored_setup().model.frontend, audio))
+        return self._decide(None, listen(self._require_roster().setup.frontend, audio))
 
-    def begin_enrollment(self, name: str, rate: float, *, replace: bool = False) -> Enrollment:
-        name, setup = self._new_name(name, replace), self._setup
-        return Enrollment(setup.model.frontend, setup.mode, rate, partial(self._save, setup, name, replace))
+    def begin_enrollment(
+        self, name: str, rate: float, *, replace: bool = False, add: bool = False
+    ) -> Enrollment:
+        save = partial(self._save, self._new_name(name, replace, add), replace, add)
+        return Enrollment(Takes(self._setup), rate, save)
 
     def begin_verify(self, name: str, rate: float) -> Attempt:
         with self._transaction() as roster:
             name = _known_name(roster, name)
-        return Attempt(Listener(roster.setup.model.frontend, rate), partial(self._decide, name))
+        return Attempt(Listener(roster.setup.frontend, rate), partial(self._decide, name))
 
     def begin_identify(self, rate: float) -> Attempt:
-        return Attempt(Listener(self.stored_setup().model.frontend, rate), partial(self._decide, None))
+        return Attempt(Listener(self._require_roster().setup.frontend, rate), partial(self._decide, None))
 
     def people(self) -> list[str]:
         """The names, sorted. There are none before the store exists."""
@@ -126,38 +135,56 @@ class Verifier:
         with self._transaction(write=True) as roster:
             roster.remove(_known_name(roster, name))
 
+    def calibrate(self, site: FilePath) -> "Calibration":
+        """Sets the store's threshold from recordings made at this door, or raises if they are too few."""
+        from .calibration import calibrate
+
+        found = calibrate(_as_path(site), self.stored_setup(), self._rate)
+        with self._transaction(write=True) as roster:
+            roster.shift_threshold(found.threshold_shift)
+        return found
+
+    def reset_calibration(self) -> None:
+        """Goes back to the model's own threshold."""
+        with self._transaction(write=True) as roster:
+            roster.shift_threshold(0)
+
     def _decide(self, claim: str | None, speech: Speech) -> Decision:
         with self._transaction() as roster:
             # The claim is checked again, since the person may have been removed while they spoke.
-            names = (
-                [_known_name(roster, claim)] if claim else [person.name for person in roster.store.people()]
-            )
-            # A stranger gets one chance for each person compared.
-            threshold = roster.threshold(self._rate / max(1, len(names)))
+            names = [_known_name(roster, claim)] if claim else roster.candidates(speech)
+            # A stranger gets one chance for each person.
+            threshold = roster.threshold(self._rate / (1 if claim else max(1, roster.store.count())))
             if speech.retry_reason:
                 return Decision("retry", claim, None, threshold, speech.retry_reason)
             if not names:
                 return Decision("reject", None, None, threshold, "nobody_enrolled")
-            scores = roster.scores(names, speech.features)
+            evidence = roster.compare(names, speech)
             near_miss = roster.threshold(LOOSEST_RATE) if speech.coarse else math.inf
-        if not all(map(math.isfinite, scores)):
+        best, reason = judge(evidence, threshold)
+        if not math.isfinite(score := float(evidence["score"][best])):
             raise roster.store.damaged("a score is not a number")
-        best = max(scores)
-        if best >= threshold:
-            return Decision("accept", names[scores.index(best)], best, threshold, None)
-        if best >= near_miss:
-            return Decision("retry", claim, best, threshold, "low_resolution")
-        return Decision("reject", claim, best, threshold, "different_voice")
+        if not reason:
+            return Decision("accept", names[best], score, threshold, None)
+        if score >= near_miss:
+            return Decision("retry", claim, score, threshold, "low_resolution")
+        return Decision("reject", claim, score, threshold, reason)
 
-    def _new_name(self, name: str, replace: bool) -> str:
+    def _new_name(self, name: str, replace: bool, add: bool) -> str:
         name = check_name(name)
-        if self._find_roster():
+        if replace and add:
+            raise Error("choose either to add to a person or to replace them")
+        if add or self._find_roster():
             with self._transaction() as roster:
-                _is_taken(roster, name, replace)
+                _known_name(roster, name) if add else _is_taken(roster, name, replace)
         return name
 
-    def _save(self, setup: Setup, name: str, replace: bool, takes: list[Floats]) -> Person:
-        check_amount(setup.mode, len(takes), setup.seconds(takes))
+    def _save(self, name: str, replace: bool, add: bool, takes: Takes) -> Person:
+        if add:
+            with self._transaction(write=True) as roster:
+                return roster.extend(_known_name(roster, name), takes)
+        takes.check_new()
+        setup = takes.setup
         with self._lock:
             self._find_roster()
             store = self._store = self._store or Store(self._path, create=True)
@@ -169,7 +196,7 @@ class Verifier:
                     _check_agreement(roster, setup)
                 if _is_taken(roster, name, replace):
                     roster.remove(name)
-                person = roster.add(name, takes)
+                person = roster.add(name, takes.speech)
             self._roster = roster
         return person
 
@@ -191,7 +218,7 @@ class Verifier:
                     if store.is_blank():
                         return None
                     roster = Roster.load(store)
-                model, mode, system = roster.setup
+                model, mode, system, _ = roster.setup
                 _check_agreement(
                     roster, Setup(self._model or model, self._mode or mode, self._system or system)
                 )
@@ -246,7 +273,9 @@ def _known_name(roster: Roster, name: str) -> str:
 def _is_taken(roster: Roster, name: str, replace: bool) -> bool:
     taken = roster.store.has(name)
     if taken and not replace:
-        raise EnrollmentError(f"{name!r} is already enrolled; ask to replace them", "already_enrolled")
+        raise EnrollmentError(
+            f"{name!r} is already enrolled; choose to add to them or to replace them", "already_enrolled"
+        )
     return taken
 
 

@@ -20,7 +20,6 @@ from edgesv.settings import RECIPES
 from edgesv.simulation import RATE, SimulatedDoor
 from edgesv.systems import MODES, SYSTEM_NAMES
 from edgesv.threshold import REFERENCE_RATE, Threshold
-from edgesv.training import train
 
 # Other crowds and doors will be harder than the hardest that was measured.
 MARGIN_DECADES = 0.25

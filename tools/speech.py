@@ -11,28 +11,62 @@ from typing import NamedTuple
 import numpy as np
 
 from edgesv.choices import Setup
+from edgesv.door import EVIDENCE
 from edgesv.evaluation import Site
-from edgesv.metrics import pooled
+from edgesv.folders import people_in
+from edgesv.listening import listen
+from edgesv.metrics import Trials
 from edgesv.roster import temporary_roster
 from edgesv.systems import DEFAULT_SYSTEM
-from edgesv.trials import run_trials, score_attempts
+from edgesv.trials import groups_of
 
-GROUP_SIZES = 15, 3, 1
-CROWDS = 2, 14, 99
+GENUINE, STRANGER, WRONG_PHRASE = range(3)
+TRIAL = np.dtype([*EVIDENCE.descr, ("kind", np.int32), ("site", "U5")])
 
 
 class HeardSite(NamedTuple):
+    name: str
     people: dict
     attempts: list
+    wrong_phrases: list
 
 
-def hear_site(folder, model, mode):
-    site = Site(folder, Setup(model, mode, DEFAULT_SYSTEM))
-    return HeardSite(dict(site.enrollments()), list(site.attempts()))
+class Scenario(NamedTuple):
+    people: int
+    own_phrase: bool = False
+    takes: int = 0  # 0 for those in the site's enroll folder
+
+    def __str__(self):
+        return f"{self.people}{', own phrase' * self.own_phrase}{f', {self.takes} takes' * bool(self.takes)}"
+
+
+GROUPS = [Scenario(size) for size in (15, 3, 1)]
+SCENARIOS = {
+    "phrase": [
+        *GROUPS,
+        *(Scenario(size, True) for size in (3, 15, 100)),
+        Scenario(15, takes=6),
+        Scenario(1, takes=6),
+    ],
+    "free": [
+        *GROUPS,
+        Scenario(15, takes=1),
+        Scenario(1, takes=1),
+        Scenario(15, takes=9),
+        Scenario(1, takes=9),
+    ],
+}
 
 
 def mode_of(task):
     return task.split("-")[0]
+
+
+def hear_site(folder, model, mode):
+    setup = Setup(model, mode, DEFAULT_SYSTEM)
+    site, wrong = Site(folder, setup), people_in(folder / "wrong") if (folder / "wrong").is_dir() else {}
+    heard = [(name, listen(setup.frontend, path)) for name, paths in wrong.items() for path in paths]
+    return HeardSite(folder.name, dict(site.enrollments()), list(site.attempts()), heard)
 
 
 def hear_benchmarks(speech: Path, model):
@@ -43,44 +77,70 @@ def hear_benchmarks(speech: Path, model):
     }
 
 
-def group_trials(setup, site, size):
-    """Each group of about `size` people gets a store of its own, and everyone else is a stranger to it."""
-    groups = np.array_split(list(site.people), max(1, round(len(site.people) / size)))
-    stores = [{name: site.people[name] for name in group.tolist()} for group in groups]
-    return pooled([run_trials(setup, people, site.attempts, strangers_only=True) for people in stores])
+def with_takes(site, takes):
+    """A person's first test recordings become further takes, and then test nobody."""
+    people, attempts = {name: own[:takes] for name, own in site.people.items()}, []
+    for name, speech in site.attempts:
+        if name in people and len(people[name]) < takes and not speech.retry_reason:
+            people[name].append(speech)
+        else:
+            attempts.append((name, speech))
+    return site._replace(people=people, attempts=attempts)
 
 
-def own_phrase_trials(setup, sites, crowd):
-    """Each person in turn joins `crowd` people from the other sites, who have other phrases."""
-    parts = []
-    for site in sites:
-        elsewhere = zip(*(other.people.values() for other in sites if other is not site), strict=False)
+def _try(roster, site, names):
+    """Each of `names` claims their own name, and everyone else at the site claims them all."""
+    rows = [np.empty(0, TRIAL)]
+    attempts = [(GENUINE if name in names else STRANGER, name, speech) for name, speech in site.attempts]
+    attempts += [(WRONG_PHRASE, name, speech) for name, speech in site.wrong_phrases if name in names]
+    for kind, speaker, speech in attempts:
+        claims = names if kind == STRANGER else [speaker]
+        rows.append(own := np.zeros(len(claims), TRIAL))
+        own["kind"], own["site"], own["score"] = kind, site.name, -np.inf
+        if not speech.retry_reason:
+            own[list(EVIDENCE.names)] = roster.compare(claims, speech)
+    return np.concatenate(rows)
+
+
+def _in_groups(setup, site, size):
+    for group in groups_of(site.people, size):
         with temporary_roster(setup) as roster:
-            for number, takes in enumerate(islice(chain.from_iterable(elsewhere), crowd)):
-                roster.add(f"neighbour {number}", takes)
-            for name, takes in site.people.items():
+            for name, takes in group.items():
                 roster.add(name, takes)
-                parts.append(score_attempts(roster, site.attempts, claims=[name]))
-                roster.remove(name)
-    return pooled(parts)
+            yield _try(roster, site, list(group))
 
 
-class Scenario(NamedTuple):
-    people: int
-    own_phrase: bool = False
+def _among_other_phrases(setup, site, sites, size):
+    """Each person in turn joins people from the other sites."""
+    elsewhere = zip(*(other.people.values() for other in sites if other.name != site.name), strict=False)
+    with temporary_roster(setup) as roster:
+        for number, takes in enumerate(islice(chain.from_iterable(elsewhere), size - 1)):
+            roster.add(f"neighbour {number}", takes)
+        for name, takes in site.people.items():
+            roster.add(name, takes)
+            yield _try(roster, site, [name])
+            roster.remove(name)
 
-    def __str__(self):
-        return f"{self.people}, own phrase" if self.own_phrase else str(self.people)
+
+def run_scenario(setup, sites, scenario):
+    """An array of TRIAL."""
+    rows = []
+    for site in (with_takes(site, scenario.takes) if scenario.takes else site for site in sites):
+        if scenario.own_phrase:
+            rows += _among_other_phrases(setup, site, sites, scenario.people)
+        else:
+            rows += _in_groups(setup, site, scenario.people)
+    return np.concatenate(rows)
 
 
-def scenarios(setup, sites):
-    """{scenario: trials} for each kind of store that a threshold must serve."""
-    found = {
-        Scenario(size): pooled([group_trials(setup, site, size) for site in sites]) for size in GROUP_SIZES
-    }
-    if setup.mode == "phrase":
-        found |= {Scenario(crowd + 1, True): own_phrase_trials(setup, sites, crowd) for crowd in CROWDS}
-    return found
+def as_trials(rows):
+    return Trials(*(rows["score"][rows["kind"] == kind].astype(float) for kind in (GENUINE, STRANGER)))
+
+
+def accepted(rows, threshold, kind):
+    """In percent."""
+    rows = rows[rows["kind"] == kind]
+    return 100 * float(np.mean((rows["score"] >= threshold) & (rows["veto"] == 0)))
 
 
 def print_table(header, rows):

@@ -80,3 +80,30 @@ static int arg_max(const float *values, float sign, const float *offsets, int co
     }
     return 0;
 }
+
+/* Rows of (value - centre) * scale, rounded and held to a signed byte. */
+static void pack_bytes(const float *restrict values, int rows, int columns, const float *centre,
+                       const float *scales, int8_t *restrict bytes) {
+    for (int r = 0; r < rows; r++, values += columns, bytes += columns) {
+        float held[ESV_MAX_DIMS];
+        EACH_VECTOR (c, columns) {
+            int left = columns - c;
+            vec x = v_mul(v_sub(v_load_some(values + c, left), v_load_some(centre + c, left)),
+                          v_load_some(scales + c, left));
+            v_store_some(held + c, v_add(v_min(v_max(x, v_set(-INT8_MAX)), v_set(INT8_MAX)), v_set(128.5f)),
+                         left);
+        }
+        for (int c = 0; c < columns; c++) bytes[c] = (int8_t)((int)held[c] - 128);
+    }
+}
+
+static void unpack_bytes(const int8_t *restrict bytes, int rows, int columns, const float *centre,
+                         const float *scales, float *restrict values) {
+    for (int i = 0; i < rows * columns; i++) values[i] = bytes[i];
+    EACH_VECTOR (c, columns) {
+        int left = columns - c;
+        vec scale = v_load_some(scales + c, left), shift = v_load_some(centre + c, left);
+        for (int at = c; at < rows * columns; at += columns)
+            v_store_some(values + at, v_fma(v_load_some(values + at, left), scale, shift), left);
+    }
+}

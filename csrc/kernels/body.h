@@ -22,15 +22,18 @@
 #include "speech.h"
 #include "sound.h"
 #include "cepstra.h"
+#include "network.h"
 #include "gaussians.h"
 
 const esv_kernels KERNELS = {
     .name = KERNEL_NAME,
     .lanes = LANES,
-    .panel = PANEL,
     .bounded = bounded,
+    .watch_peaks = watch_peaks,
     .dot = dot,
     .add_scaled = add_scaled,
+    .pack_bytes = pack_bytes,
+    .unpack_bytes = unpack_bytes,
     .arg_max = arg_max,
     .inner_products = inner_products,
     .multiply = multiply,
@@ -38,6 +41,8 @@ const esv_kernels KERNELS = {
     .find_speech = find_speech,
     .mean_speech = mean_speech,
     .classify_sound = classify_sound,
+    .take_logarithms = take_logarithms,
+    .embed = embed,
     .make_features = make_features,
     .align = align,
     .add_stats = add_stats,

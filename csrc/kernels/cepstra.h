@@ -2,7 +2,17 @@
 
 #define LEAST_FEATURE_VARIANCE 1e-10f
 
-/* Compresses the bands and leaves the cepstra at the start of each row. */
+static void take_logarithms(const esv_frontend *frontend, const esv_spectrogram *s, const float *means) {
+    EACH_VECTOR (band, s->bands) {
+        vec mean = v_load_some(means + band, s->bands - band);
+        vec least = v_max(v_mul(mean, v_set(frontend->settings.energy_floor)), v_set(LEAST_ENERGY));
+        for (int t = 0; t < s->frames; t++)
+            v_store_some(s->rows + t * s->step + band, v_log(v_max(load_bands(s, t, band), least)),
+                         s->bands - band);
+    }
+}
+
+/* From the bands' logarithms. Leaves the cepstra at the start of each row. */
 static void take_cepstra(const esv_frontend *frontend, const esv_spectrogram *s, const float *means,
                          float *work) {
     const esv_frontend_settings *settings = &frontend->settings;
@@ -10,11 +20,9 @@ static void take_cepstra(const esv_frontend *frontend, const esv_spectrogram *s,
     for (int first = 0; first < s->frames; first += 2 * TILE_ROWS) {
         int rows = esv_min(2 * TILE_ROWS, s->frames - first);
         EACH_VECTOR (band, bands) {
-            vec mean = v_max(v_load_some(means + band, bands - band), v_set(LEAST_ENERGY));
-            vec least = v_max(v_mul(mean, v_set(settings->energy_floor)), v_set(LEAST_ENERGY));
-            vec log_mean = v_log(mean);
+            vec log_mean = v_log(v_max(v_load_some(means + band, bands - band), v_set(LEAST_ENERGY)));
             for (int r = 0; r < rows; r++) {
-                vec value = v_log(v_max(load_bands(s, first + r, band), least));
+                vec value = load_bands(s, first + r, band);
                 if (settings->exponent > 0)
                     value = v_exp(v_mul(v_sub(value, log_mean), v_set(settings->exponent)));
                 v_store_some(work + r * bands + band, value, bands - band);

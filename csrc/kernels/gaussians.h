@@ -95,8 +95,8 @@ static double align(const esv_gmm *gmm, const esv_alignment *alignment, float *w
                            .left = expanded,
                            .left_step = esv_pad(2 * gmm->dims),
                            .right = esv_gmm_array(gmm, gmm->packed),
-                           .right_step = PANEL,
-                           .panel_step = 2 * gmm->dims * PANEL,
+                           .right_step = ESV_PANEL,
+                           .panel_step = 2 * gmm->dims * ESV_PANEL,
                            .start = esv_gmm_array(gmm, gmm->constants),
                            .out = work,
                            .out_step = padded};

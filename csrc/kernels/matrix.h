@@ -1,10 +1,11 @@
 /* Kernel body: the matrix product. */
 
-enum { PANEL = TILE_VECTORS * LANES };
+enum { TILE_COLUMNS = TILE_VECTORS * LANES };
 
 /* TILE_ROWS rows by `vectors` vectors, each `width` lanes wide. Rows past the end repeat the last. */
-ALWAYS_INLINE void multiply_tile(const esv_product *p, const float *right, int row, int column, int vectors,
-                                 int width) {
+ALWAYS_INLINE void multiply_tile(const esv_product *p, int row, int column, int vectors, int width) {
+    ptrdiff_t panel_step = p->panel_step ? p->panel_step : ESV_PANEL;
+    const float *right = p->right + column / ESV_PANEL * panel_step + column % ESV_PANEL;
     vec sums[TILE_ROWS][TILE_VECTORS];
     const float *left[TILE_ROWS];
     float *out[TILE_ROWS];
@@ -17,26 +18,27 @@ ALWAYS_INLINE void multiply_tile(const esv_product *p, const float *right, int r
     }
     for (ptrdiff_t k = 0, depth = p->depth, step = p->right_step; k < depth; k++, right += step) {
         vec weights[TILE_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++) weights[v] = v_load_some(right + v * LANES, width);
+        UNROLL for (int v = 0; v < vectors; v++) weights[v] =
+            v_load_some(right + v * LANES / ESV_PANEL * panel_step + v * LANES % ESV_PANEL, width);
         UNROLL for (int r = 0; r < TILE_ROWS; r++) {
             vec value = v_set(left[r][k]);
             UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = v_fma(weights[v], value, sums[r][v]);
         }
     }
     UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-        UNROLL for (int v = 0; v < vectors; v++) v_store_some(out[r] + v * LANES, sums[r][v], width);
+        UNROLL for (int v = 0; v < vectors; v++)
+            v_store_some(out[r] + v * LANES, p->rectify ? v_max(sums[r][v], v_set(0)) : sums[r][v], width);
     }
 }
 
 static void multiply(const esv_product *p) {
-    for (int column = 0; column < p->columns; column += PANEL) {
-        const float *right = p->right + (p->panel_step ? column / PANEL * p->panel_step : column);
+    for (int column = 0; column < p->columns; column += TILE_COLUMNS) {
         int width = p->columns - column;
         for (int row = 0; row < p->rows; row += TILE_ROWS) {
-            if (width >= PANEL)
-                multiply_tile(p, right, row, column, TILE_VECTORS, LANES);
+            if (width >= TILE_COLUMNS)
+                multiply_tile(p, row, column, TILE_VECTORS, LANES);
             else
-                EACH_VECTOR (i, width) multiply_tile(p, right + i, row, column + i, 1, width - i);
+                EACH_VECTOR (i, width) multiply_tile(p, row, column + i, 1, width - i);
         }
     }
 }

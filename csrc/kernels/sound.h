@@ -105,3 +105,28 @@ static esv_heard classify_sound(const esv_spectrogram *s, const float *means, fl
         return ESV_HEARD_OTHER_SOUND;
     return treble(means, s->bands) >= MIN_TREBLE ? ESV_HEARD_SPEECH : ESV_HEARD_NARROW_BAND;
 }
+
+#define NEAR_PEAK 0.15f /* of the range; resampling and lossy codecs leave ripples on a clipped top */
+
+/* A much wider range shows that what was counted so far was not clipping. */
+static void watch_peaks(esv_peaks *peaks, const float *samples, int count) {
+    int whole = count / LANES * LANES;
+    vec high = v_set(-INFINITY), low = v_set(INFINITY);
+    EACH_VECTOR (i, whole) {
+        high = v_max(high, v_load(samples + i));
+        low = v_min(low, v_load(samples + i));
+    }
+    float own_high = v_largest(high), own_low = -v_largest(v_sub(v_set(0), low));
+    peaks->high = larger(peaks->high, own_high);
+    peaks->low = smaller(peaks->low, own_low);
+    float range = peaks->high - peaks->low, upper = peaks->high - NEAR_PEAK * range;
+    float lower = peaks->low + NEAR_PEAK * range;
+    if (range > 1.25f * peaks->counted_range) peaks->counted_range = range, peaks->near = 0;
+    if (own_high < upper && own_low > lower) return;
+    int near = 0;
+    EACH_VECTOR (i, whole) {
+        vec x = v_load(samples + i);
+        near += __builtin_popcount(v_at_least(x, v_set(upper)) | v_at_least(v_set(lower), x));
+    }
+    peaks->near += (float)near;
+}

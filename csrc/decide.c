@@ -1,0 +1,126 @@
+/* From a take and a person to a score, and from scores to a verdict. */
+#include "records.h"
+
+#define REFERENCE_RATE 0.001
+#define LEAST_OWN_FIT 1.f
+#define NOISY_PHRASE_SHARE 0.75f
+#define VOICE_ALIKE 0.12f /* of the network's term: most strangers are below it */
+
+int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
+                      int32_t chosen[ESV_SHORTLIST]) {
+    const esv_kernels *kernels = take->ubm->kernels;
+    float likeness[ESV_SHORTLIST];
+    int count = 0;
+    if (!(kernels->dot(take->embedding, take->embedding, ESV_EMBEDDING) > 0)) return 0;
+    for (int person = 0; person < people; person++) {
+        const float *direction = (const float *)((const char *)directions + (size_t)person * step);
+        float own = kernels->dot(take->embedding, direction, ESV_EMBEDDING);
+        if (count == ESV_SHORTLIST && !(own > likeness[count - 1])) continue;
+        int place = count < ESV_SHORTLIST ? count++ : count - 1;
+        for (; place && own > likeness[place - 1]; place--) {
+            likeness[place] = likeness[place - 1];
+            chosen[place] = chosen[place - 1];
+        }
+        likeness[place] = own;
+        chosen[place] = person;
+    }
+    return count;
+}
+
+/* The likelihood ratio, as a share of what the enrolment itself would score. The site's mixture cancels
+ * more of a phrase the more people share it, but it cancels as much of both. */
+static esv_status mixture_term(const esv_door *door, const esv_take *take, const esv_person *person,
+                               const esv_work *work, float *term) {
+    const esv_gmm *ubm = esv_door_ubm(door);
+    esv_status status = esv_person_stats(ubm, person, work->stats);
+    if (status || (status = esv_voice(ubm, work->stats, door->fusion.person_prior, work->voice)))
+        return status;
+    double sum = 0;
+    for (int first = 0; first < take->kept; first += ESV_TAKE_BLOCK) {
+        esv_alignment block = esv_take_block(take, first, work);
+        sum += ubm->kernels->score(ubm, &block, work->voice);
+    }
+    *term = (float)sum / (float)take->kept / fmaxf(esv_fit(ubm, work->voice, work->stats), LEAST_OWN_FIT);
+    return ESV_OK;
+}
+
+/* Each is held to the range on which the weights were fitted. */
+static void describe_trial(const esv_door *door, const esv_take *take, const esv_person *person,
+                           float *terms) {
+    terms[ESV_TERM_CLARITY] =
+        (esv_clamp(take->clarity, 15, 27) + esv_clamp(person->clarity, 15, 27)) / 20 - 2.2f;
+    terms[ESV_TERM_LENGTH] = logf(esv_clamp(take->frames, 60, 300) / 150);
+    terms[ESV_TERM_TAKES] = logf(esv_clamp(person->takes, 1, 12) / 3);
+    terms[ESV_TERM_VOICES] = logf(esv_clamp((float)door->voices, 1, 16));
+}
+
+static void conclude(const esv_door *door, esv_evidence *evidence) {
+    const float *terms = evidence->terms;
+    evidence->score = esv_kernels_plain.dot(door->fusion.weights, terms, ESV_TERM_COUNT);
+    evidence->veto = ESV_ACCEPT;
+    if (door->mode == ESV_PHRASE_MODE && !(terms[ESV_TERM_PHRASE] >= door->fusion.least_phrase)) {
+        bool stranger = door->fusion.weights[ESV_TERM_NETWORK] > 0 && terms[ESV_TERM_NETWORK] < VOICE_ALIKE;
+        evidence->veto = stranger ? ESV_DIFFERENT_VOICE : ESV_WRONG_PHRASE;
+    }
+}
+
+esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_person *const *people,
+                       int32_t count, void *memory, esv_evidence *evidence) {
+    const esv_gmm *ubm = esv_door_ubm(door);
+    for (int i = 0; i < count; i++)
+        evidence[i] = (esv_evidence){.score = -INFINITY, .veto = ESV_DIFFERENT_VOICE};
+    if (take->ubm->dims != ubm->dims) return ESV_INVALID;
+    if (take->kept < ESV_OUTLINE_FRAMES) return ESV_TOO_LITTLE_DATA;
+    esv_work work = esv_share_work(ubm, memory);
+    for (int first = 0; first < take->kept; first += ESV_TAKE_BLOCK) {
+        esv_alignment block = esv_take_block(take, first, &work);
+        ubm->kernels->align(ubm, &block, work.align);
+    }
+    float direction[ESV_EMBEDDING], heard[ESV_EMBEDDING], known[ESV_EMBEDDING];
+    esv_take_direction(take, direction);
+    esv_door_whiten(door, direction, 1, heard);
+    int steps = door->mode == ESV_PHRASE_MODE ? esv_take_outline(take, work.outline) : 0;
+    for (int i = 0; i < count; i++) {
+        float *terms = evidence[i].terms;
+        esv_status status = mixture_term(door, take, people[i], &work, &terms[ESV_TERM_MIXTURE]);
+        if (status) return status;
+        if (!people[i]->kept) return ESV_TOO_LITTLE_DATA;
+        float left = esv_door_whiten(door, people[i]->direction, people[i]->length, known);
+        terms[ESV_TERM_DISCOUNT] = 1 - esv_clamp(left, 0.4f, 1);
+        terms[ESV_TERM_NETWORK] = ubm->kernels->dot(heard, known, ESV_EMBEDDING);
+        terms[ESV_TERM_PHRASE] = steps ? esv_match_phrase(ubm->kernels, people[i], steps, &work) : 0;
+        describe_trial(door, take, people[i], terms);
+        conclude(door, &evidence[i]);
+        if (!isfinite(evidence[i].score)) return ESV_NOT_FINITE;
+    }
+    return ESV_OK;
+}
+
+esv_verdict esv_judge_take(const esv_door *door, const esv_evidence *evidence) {
+    /* Noise that would merely cost an attempt another try must not stop an enrolment. */
+    float clear = esv_clamp(evidence->terms[ESV_TERM_CLARITY] * 2 + 0.5f, 0, 1);
+    float least_phrase = door->fusion.least_phrase * (NOISY_PHRASE_SHARE + (1 - NOISY_PHRASE_SHARE) * clear);
+    if (evidence->veto && evidence->terms[ESV_TERM_PHRASE] < least_phrase) return (esv_verdict)evidence->veto;
+    return evidence->score >= door->fusion.least_belonging ? ESV_ACCEPT : ESV_DIFFERENT_VOICE;
+}
+
+/* A straight line in the rate's logarithm errs on the strict side of a Gaussian tail. */
+float esv_threshold_at(const esv_threshold *threshold, double false_accept_rate, int32_t people) {
+    return (float)(threshold->level + threshold->per_rate_decade * log10(REFERENCE_RATE / false_accept_rate) +
+                   threshold->per_people_decade * log10(esv_max(people, 1)));
+}
+
+esv_verdict esv_judge(const esv_evidence *evidence, int32_t count, float threshold, int32_t *best) {
+    esv_verdict verdict = ESV_DIFFERENT_VOICE;
+    *best = 0;
+    for (int i = 0; i < count; i++) {
+        bool passes = isfinite(evidence[i].score) && evidence[i].score >= threshold;
+        esv_verdict own = evidence[i].veto ? (esv_verdict)evidence[i].veto
+                          : passes         ? ESV_ACCEPT
+                                           : ESV_DIFFERENT_VOICE;
+        bool same_outcome = (own == ESV_ACCEPT) == (verdict == ESV_ACCEPT);
+        if (!i || (same_outcome ? evidence[i].score > evidence[*best].score : own == ESV_ACCEPT))
+            verdict = own, *best = i;
+    }
+    return verdict;
+}

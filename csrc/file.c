@@ -1,0 +1,75 @@
+/* Models and exports, read in place. Nothing in a file is trusted until it has been checked. */
+#include "internal.h"
+
+enum { MAX_PARTS = 32 };
+
+/* Fletcher's two sums over 32-bit words, without his modulus, which cannot tell erased flash from zeros. */
+void esv_checksum(const void *bytes, size_t size, uint64_t checksum[2]) {
+    uint64_t sum = checksum[0], weighted = checksum[1];
+    for (size_t at = 0; at + sizeof(uint32_t) <= size; at += sizeof(uint32_t)) {
+        uint32_t word;
+        memcpy(&word, (const char *)bytes + at, sizeof word);
+        weighted += sum += word;
+    }
+    checksum[0] = sum;
+    checksum[1] = weighted;
+}
+
+esv_status esv_file_size(const void *bytes, size_t size, const char *magic, uint64_t *claimed) {
+    esv_file_header header;
+    if (size < sizeof header) return ESV_DAMAGED;
+    memcpy(&header, bytes, sizeof header);
+    if (strncmp(header.magic, magic, sizeof header.magic) || !header.version) return ESV_DAMAGED;
+    *claimed = header.size;
+    return header.version > ESV_FILE_VERSION ? ESV_NEWER : ESV_OK;
+}
+
+esv_status esv_file_check(const void *bytes, size_t size, const char *magic) {
+    uint64_t claimed;
+    esv_status status = esv_file_size(bytes, size, magic, &claimed);
+    if (status || (status = esv_check_memory(bytes, size, size))) return status;
+    const esv_file_header *header = bytes;
+    const esv_file_entry *entries = (const esv_file_entry *)(header + 1);
+    uint64_t end = sizeof *header + (uint64_t)header->parts * sizeof *entries;
+    if (claimed != size || size % ESV_FILE_ALIGNMENT || header->parts > MAX_PARTS || end > size)
+        return ESV_DAMAGED;
+    uint64_t checksum[2] = {header->parts, 0};
+    esv_checksum(entries, size - sizeof *header, checksum);
+    if (memcmp(checksum, header->checksum, sizeof checksum)) return ESV_DAMAGED;
+    for (const esv_file_entry *entry = entries; entry < entries + header->parts; entry++) {
+        if (entry->start < end || entry->start > size || entry->start % ESV_FILE_ALIGNMENT ||
+            entry->size > size - entry->start)
+            return ESV_DAMAGED;
+        end = entry->start + entry->size;
+    }
+    return ESV_OK;
+}
+
+const void *esv_file_part(const void *file, const char *tag, size_t *size) {
+    const esv_file_header *header = file;
+    const esv_file_entry *entries = (const esv_file_entry *)(header + 1);
+    for (const esv_file_entry *entry = entries; entry < entries + header->parts; entry++)
+        if (!strncmp(entry->tag, tag, sizeof entry->tag)) {
+            *size = (size_t)entry->size;
+            return (const char *)file + entry->start;
+        }
+    *size = 0;
+    return NULL;
+}
+
+esv_status esv_model_read(const void *file, esv_model *model) {
+    size_t size;
+    const esv_model_settings *settings = model->settings = esv_file_part(file, "settings", &size);
+    if (size != sizeof *settings) return ESV_DAMAGED;
+    if (!esv_frontend_size(&settings->frontend) ||
+        !esv_gmm_size(settings->components, 2 * settings->frontend.cepstra))
+        return ESV_INVALID;
+    size_t components = (size_t)settings->components,
+           values = components * 2 * (size_t)settings->frontend.cepstra;
+    model->weights = esv_file_part(file, "mixture", &size);
+    if (size != (components + 2 * values) * sizeof(float)) return ESV_DAMAGED;
+    model->means = model->weights + components;
+    model->variances = model->means + values;
+    model->network = esv_file_part(file, "network", &size);
+    return !model->network || size == ESV_NETWORK_WEIGHTS * sizeof(float) ? ESV_OK : ESV_DAMAGED;
+}

@@ -1,0 +1,83 @@
+/* The default system's objects, which its files share. */
+#ifndef ESV_RECORDS_H
+#define ESV_RECORDS_H
+
+#include "internal.h"
+
+enum {
+    ESV_TOP = 5,
+    ESV_TAKE_FRAMES = 600,
+    ESV_TAKE_BLOCK = 48, /* frames that are unpacked at once */
+    ESV_KEPT_TAKES = 4,
+    /* An outline is a phrase's coarse course: the low cepstra and their deltas, every 40 ms. */
+    ESV_OUTLINE_FRAMES = 4,
+    ESV_OUTLINE_DIMS = 32,
+    ESV_OUTLINE_STEPS = 96,
+    ESV_OUTLINE_ROWS = 12, /* steps that are compared at once */
+    ESV_TRIANGLE = ESV_EMBEDDING * (ESV_EMBEDDING + 1) / 2
+};
+#define ESV_TAKE_SCALE 24.f /* steps of a take's features in one standard deviation */
+
+struct esv_take {
+    const esv_gmm *ubm;
+    int kept;                       /* frames in `features` */
+    float frames, clarity;          /* of all the speech */
+    float embedding[ESV_EMBEDDING]; /* the sum of the segments', by their frames */
+    int8_t features[];
+};
+
+struct esv_person {
+    float direction[ESV_EMBEDDING], length; /* of the mean of the takes' embeddings */
+    float takes, clarity;
+    int32_t kept, next; /* takes in the arrays below, and which of them gives way next */
+    int32_t steps[ESV_KEPT_TAKES];
+    float embeddings[ESV_KEPT_TAKES][ESV_EMBEDDING];
+    int8_t outlines[ESV_KEPT_TAKES][ESV_OUTLINE_DIMS][ESV_OUTLINE_STEPS];
+    float counts[]; /* then each Gaussian's mean feature, as int16_t */
+};
+
+struct esv_site {
+    int32_t voices;
+    float sum[ESV_EMBEDDING], scatter[ESV_TRIANGLE]; /* a lower triangle, row by row */
+    float stats[];
+};
+
+/* The adapted mixture follows the struct. */
+struct esv_door {
+    esv_fusion fusion;
+    esv_mode mode;
+    int voices;
+    float centre[ESV_EMBEDDING], factor[ESV_TRIANGLE]; /* Cholesky's, of what to discount */
+};
+enum { ESV_DOOR_BYTES = (sizeof(struct esv_door) + 63) / 64 * 64 };
+
+static inline const esv_gmm *esv_door_ubm(const esv_door *door) {
+    return (const esv_gmm *)((const char *)door + ESV_DOOR_BYTES);
+}
+
+/* How esv_work_size bytes are shared out. */
+typedef struct {
+    float *stats, *voice, *block, *posteriors, *align, *outline, *pattern, *likeness;
+    uint16_t *gaussians;
+    size_t floats;
+} esv_work;
+
+esv_work esv_share_work(const esv_gmm *ubm, void *memory);
+
+static inline int esv_stats_count(const esv_gmm *ubm) { return ubm->components * (ubm->dims + 1); }
+
+/* Unpacks one block into the work area, and points at its part of the alignment there. */
+esv_alignment esv_take_block(const esv_take *take, int first, const esv_work *work);
+void esv_take_direction(const esv_take *take, float *direction);
+/* Writes the take's outline, one row of length 1 for each step, and returns their number. */
+int esv_take_outline(const esv_take *take, float *outline);
+/* From 0 to 1: how well the outline in the work area follows the person's. */
+float esv_match_phrase(const esv_kernels *kernels, const esv_person *person, int steps, const esv_work *work);
+
+/* Checks the record, and writes its statistics. */
+esv_status esv_person_stats(const esv_gmm *ubm, const esv_person *person, float *stats);
+/* The embedding of length 1 that is left after the door's centre and its discounts. Returns the
+ * share of `length` that was left before that scaling. */
+float esv_door_whiten(const esv_door *door, const float *direction, float length, float *out);
+
+#endif

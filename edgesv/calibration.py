@@ -1,0 +1,78 @@
+"""Sets a door's threshold from recordings made at it."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .binding import Doubles
+from .choices import Setup
+from .errors import Error
+from .evaluation import Site
+from .metrics import pooled
+from .trials import group_trials
+
+MIN_PEOPLE = 10
+_CONFIDENCE = 0.95
+_LOOSEST = 3  # the model's own threshold for this many times the rate is as low as a site may go
+_GROUP = 15
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Rates are in percent, on the site's own recordings."""
+
+    threshold_shift: float
+    threshold: float
+    previous_threshold: float
+    far: float
+    frr: float
+    previous_far: float
+    previous_frr: float
+    people: int
+    impostor_trials: int
+
+
+def allowed_accepts(trials: int, rate: float) -> int:
+    """The most false accepts that still show the rate to hold, or -1 if even none would not."""
+    expected, accepts, chance = trials * rate, 0, 0.0
+    while True:
+        chance += (
+            math.exp(accepts * math.log(expected) - expected - math.lgamma(accepts + 1)) if trials else 1
+        )
+        if chance > 1 - _CONFIDENCE:
+            return accepts - 1
+        accepts += 1
+
+
+def _lowest_safe(impostor: Doubles, rate: float) -> float:
+    ranked = np.sort(impostor)[::-1]
+    return float(np.nextafter(np.float32(ranked[allowed_accepts(len(ranked), rate)]), np.float32(np.inf)))
+
+
+def calibrate(folder: Path, setup: Setup, rate: float) -> Calibration:
+    """People enrol alone and in groups, since the threshold must outlast changes to the store."""
+    site, unshifted = Site(folder, setup), setup._replace(threshold_shift=0)
+    people, attempts = dict(site.enrollments()), list(site.attempts())
+    speakers = len({name for name, speech in attempts if not speech.retry_reason})
+    heard = [(name, speech) for name, speech in attempts if not speech.retry_reason]
+    pairs = sum(len(people) - (name in people) for name, _ in heard)
+    if min(len(people), speakers) < MIN_PEOPLE or allowed_accepts(pairs, rate) < 0:
+        needed = math.ceil(-math.log(1 - _CONFIDENCE) / rate)
+        raise Error(
+            f"too few recordings to support a false accept rate of {rate:g}: that takes {MIN_PEOPLE} people and "
+            f"{needed:,} impostor trials (each test recording against each other person), and the site has "
+            f"{min(len(people), speakers)} and {pairs:,}. The threshold is unchanged"
+        )
+    runs = {size: group_trials(unshifted, people, heard, size, strangers_only=False) for size in (1, _GROUP)}
+    shift = max(
+        unshifted.threshold(min(_LOOSEST * rate, 0.5), 1) - unshifted.threshold(rate, 1),
+        *(
+            _lowest_safe(trials.impostor, rate) - unshifted.threshold(rate, size)
+            for size, trials in runs.items()
+        ),
+    )
+    trials = pooled(list(runs.values()))
+    new, old = unshifted.threshold(rate, 1) + shift, setup.threshold(rate, 1)
+    return Calibration(shift, new, old, *trials.errors_at(new), *trials.errors_at(old), len(people), pairs)
