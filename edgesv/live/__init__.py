@@ -1,0 +1,1 @@
+"""The running door: microphone, loop, relay and MQTT. Import from its modules."""
