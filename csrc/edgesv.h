@@ -110,6 +110,28 @@ float esv_stream_clarity(const esv_stream *stream);
  * this is ESV_HEARD_SPEECH. */
 esv_heard esv_stream_heard(const esv_stream *stream, int32_t min_frames);
 
+/* ---- Endpointer: endless audio to utterances, each for a stream of its own ---- */
+
+typedef struct esv_endpointer esv_endpointer;
+
+/* Part of an utterance, which starts 0.4 s before its first sound. Valid until the endpointer's next call. */
+typedef struct {
+    const float *samples;
+    int32_t count;
+    int32_t last; /* the utterance ends with this piece */
+} esv_piece;
+
+size_t esv_endpointer_size(const esv_frontend *frontend);
+/* An utterance ends after a pause (0.1 to 10 s, and 0.5 suits a pass-phrase; twice that after a single short
+ * sound), or when it has lasted `longest_seconds` (1 to 600). Initialise it again after a gap in the audio or
+ * an error. */
+esv_status esv_endpointer_init(esv_endpointer *endpointer, size_t bytes, const esv_frontend *frontend,
+                               float pause_seconds, float longest_seconds);
+/* Takes samples, at any scale, until they run out or there is a piece; `used` says how many, and may be 0.
+ * Call again with the rest. The utterances do not depend on how the audio is cut into calls. */
+esv_status esv_endpointer_feed(esv_endpointer *endpointer, const float *samples, size_t count, size_t *used,
+                               esv_piece *piece);
+
 /* ---- Gaussian mixture with diagonal covariances ---- */
 
 typedef struct esv_gmm esv_gmm;
