@@ -61,9 +61,9 @@ def calibrate(folder: Path, setup: Setup, rate: float) -> Calibration:
     if min(len(people), speakers) < MIN_PEOPLE or allowed_accepts(pairs, rate) < 0:
         needed = math.ceil(-math.log(1 - _CONFIDENCE) / rate)
         raise Error(
-            f"too few recordings to support a false accept rate of {rate:g}: that takes {MIN_PEOPLE} people and "
-            f"{needed:,} impostor trials (each test recording against each other person), and the site has "
-            f"{min(len(people), speakers)} and {pairs:,}. The threshold is unchanged"
+            f"too few recordings to support a false accept rate of {rate:g}: that takes {MIN_PEOPLE} people "
+            f"and {needed:,} impostor trials (each test recording against each other person), and the "
+            f"site has {min(len(people), speakers)} and {pairs:,}. The threshold is unchanged"
         )
     runs = {size: group_trials(unshifted, people, heard, size, strangers_only=False) for size in (1, _GROUP)}
     shift = max(

@@ -21,7 +21,7 @@ def extract(samples, settings, kernel, cuts=()):
     stream = Stream(Frontend(settings, kernel))
     for block in np.split(samples, cuts):
         stream.feed(block)
-    return stream.finish()
+    return np.concatenate([segment.features for segment in stream.finish()])
 
 
 def spoken(rate):
@@ -68,9 +68,9 @@ def test_blocks_do_not_change_a_single_bit(kernel, seed):
 def test_segments_lose_no_frame_and_are_normalised_alone(kernel):
     stream = Stream(Frontend(FrontendSettings(speech_margin_db=0, segment_frames=201), kernel))
     stream.feed(hiss(10, 0.1))
-    assert len(stream.finish()) == (10 * RATE - 400) // 160 + 1
+    assert sum(len(segment.features) for segment in stream.finish()) == (10 * RATE - 400) // 160 + 1
     assert len(stream.segments) > 4
-    for segment in stream.segments:
+    for segment, _ in stream.segments:
         assert 60 < len(segment) <= 201
         np.testing.assert_allclose([segment.mean(0), segment.std(0) - 1], 0, atol=1e-3)
 
@@ -103,7 +103,7 @@ def test_one_bad_sample_spoils_the_stream_for_good(kernel, bad, position):
         {"frame_length": 513},
         {"frame_shift": 0},
         {"bands": 81},
-        {"cepstra": 49},
+        {"cepstra": 65},
         {"high_hz": 8001},
         {"exponent": np.nan},
     ],

@@ -4,6 +4,7 @@ import reference
 from helpers import draw, flat, random_gaussians
 
 from edgesv import Error
+from edgesv.binding import floats, lib
 from edgesv.core import Mixture
 
 # Components, dimensions, frames and top: sizes around every vector and tile width.
@@ -47,7 +48,8 @@ def test_the_fit_from_statistics_bounds_the_score_from_below(kernel):
     alignment = mixture.align(draw(gaussians, 300) + 0.3)
     voice = mixture.voice(alignment.stats(), 0.5)
     (score,) = alignment.scores([voice])
-    assert 0.95 * score < mixture.fit(voice, alignment.stats()) <= score + 1e-5
+    arrays = (floats(array, mixture.stats_size) for array in (voice, alignment.stats()))
+    assert 0.95 * score < lib.esv_fit(mixture.memory.pointer, *arrays) <= score + 1e-5
 
 
 def test_statistics_add_up(kernel):

@@ -3,29 +3,41 @@
 import paper_tables as papers
 import pytest
 import soundfile
-from speech import group_trials, hear_site, own_phrase_trials
+from speech import (
+    GENUINE,
+    STRANGER,
+    WRONG_PHRASE,
+    Scenario,
+    accepted,
+    as_trials,
+    hear_site,
+    mode_of,
+    run_scenario,
+)
 
 from edgesv import tau
 from edgesv.choices import Setup
 from edgesv.folders import recordings
 from edgesv.listening import listen
-from edgesv.metrics import pooled
 from edgesv.model import load_model
 from edgesv.settings import RECIPES
 from edgesv.training import train
 
 
-def test_quiet_pass_phrases_with_the_bundled_model(speech):
-    setup = Setup(load_model(None), "phrase", "default")
-    sites = [
-        hear_site(site, setup.model, "phrase") for site in sorted((speech / "bench/phrase-quiet").iterdir())
-    ]
-    shared_phrase = pooled([group_trials(setup, site, 15) for site in sites])
-    assert shared_phrase.eer() <= 1.5
-    for trials in shared_phrase, own_phrase_trials(setup, sites, 14):
-        far, frr = trials.errors_at(setup.threshold(0.001, 15))
-        assert far <= 0.1
-        assert frr <= 15
+@pytest.mark.parametrize(
+    ("task", "eer", "frr"),
+    [("phrase-quiet", 0.55, 8), ("phrase-door", 2.5, 40), ("free-quiet", 5.6, 50), ("free-door", 9, 75)],
+)
+def test_the_default_system_meets_its_floors(speech, task, eer, frr):
+    setup = Setup(load_model(None), mode_of(task), "default")
+    sites = [hear_site(site, setup.model, setup.mode) for site in sorted((speech / "bench" / task).iterdir())]
+    threshold = setup.threshold(0.001, 1)
+    for people, allowance in (15, 1), (1, 1.4):
+        rows = run_scenario(setup, sites, Scenario(people))
+        assert as_trials(rows).eer() <= allowance * eer
+        assert accepted(rows, threshold, STRANGER) <= 0.1
+        assert accepted(rows, threshold, GENUINE) >= 100 - frr
+        assert setup.mode == "free" or accepted(rows, threshold, WRONG_PHRASE) <= 1.5
 
 
 def test_recorded_noise_is_never_speech(speech):

@@ -81,23 +81,24 @@ def paper_scores(system, model, enrolments, test):
 @pytest.mark.parametrize("system", SEQUENTIAL)
 def test_sequential_systems_follow_the_paper(system):
     model = load_model(None)
-    *enrolments, test = (
-        listen(model.frontend, path).features for path in (JOHN[0], CORI[0], STRANGER[0], JOHN[3])
-    )
+    *enrolments, test = (listen(model.frontend, path) for path in (JOHN[0], CORI[0], STRANGER[0], JOHN[3]))
     with temporary_roster(Setup(model, "phrase", system)) as roster:
-        for name, features in zip("abc", enrolments, strict=True):
-            roster.add(name, [features])
-        found = roster.scores("abc", test)
-    expected = list(paper_scores(PAPER_SYSTEMS[system], model, enrolments, test))
+        for name, speech in zip("abc", enrolments, strict=True):
+            roster.add(name, [speech])
+        found = roster.compare("abc", test)["score"]
+    expected = list(
+        paper_scores(PAPER_SYSTEMS[system], model, [one.features for one in enrolments], test.features)
+    )
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 def test_too_little_data_leaves_the_transform_as_it_was():
     model = load_model(None)
-    features = listen(model.frontend, JOHN[0]).features
+    speech = listen(model.frontend, JOHN[0])
+    scrap = speech._replace(segments=[speech.segments[0]._replace(features=speech.features[:60])])
     scores = []
     for system in "static", "fmaplr-latest":
         with temporary_roster(Setup(model, "phrase", system)) as roster:
-            roster.add("a", [features[:60]])
-            scores += roster.scores("a", features)
+            roster.add("a", [scrap])
+            scores += list(roster.compare("a", speech)["score"])
     assert scores[0] == scores[1]

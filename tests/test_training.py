@@ -14,7 +14,7 @@ from edgesv import Error, ModelError, StoreError, Verifier, em
 from edgesv.demo import VOICES
 from edgesv.model import DEFAULT_PATH, load_model, parse_model
 from edgesv.settings import RECIPES
-from edgesv.systems import SYSTEM_NAMES
+from edgesv.systems import MODES, SYSTEM_NAMES
 from edgesv.training import train
 
 
@@ -60,7 +60,7 @@ def test_every_system_works_with_a_model_of_one_s_own(tmp_path, recipe):
             door.enroll("john", JOHN[:3])
         path.unlink()
         with Verifier(store) as door:
-            door.enroll("again", JOHN[:2])
+            door.enroll("again", JOHN[:3])
             assert door.verify("john", JOHN[3]).score > door.verify("john", CORI[3]).score
             assert not door.verify("john", CORI[3])
     with pytest.raises(StoreError, match="another model"):
@@ -101,7 +101,7 @@ def test_a_model_survives_a_round_trip_and_damage_is_named():
             gaussians=model.gaussians._replace(means=model.gaussians.means * np.nan),
         ).to_bytes(),
         "threshold": replace(
-            model, thresholds={name: {"phrase": [-np.inf, 1, 0]} for name in SYSTEM_NAMES}
+            model, thresholds={name: dict.fromkeys(MODES, (-np.inf, 1, 0)) for name in SYSTEM_NAMES}
         ).to_bytes(),
     }
     for cause, damaged in cases.items():

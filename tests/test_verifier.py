@@ -97,8 +97,8 @@ def test_a_folder_of_takes_may_hold_stray_files(store, tmp_path):
 
 @pytest.mark.parametrize("takes", [[], [(read(JOHN[0])[:24000], RATE)]])
 def test_too_little_speech_creates_no_store(store, takes):
-    with Verifier(store) as door:
-        with pytest.raises(EnrollmentError, match=r"needs 1\.8 s"):
+    with Verifier(store, mode="free") as door:
+        with pytest.raises(EnrollmentError, match="needs 3 s"):
             door.enroll("john", takes)
         assert door.people() == []
         with pytest.raises(StoreError, match="no store"):

@@ -56,6 +56,13 @@ def fit_weights(runs):
     return tuple(np.r_[evidence, -levelling].round(3).tolist())
 
 
+def fit_fusion(runs):
+    """Weights and threshold, scaled so that one point of score is one decade of false accepts."""
+    weights = fit_weights(runs)
+    level, per_decade, _ = fit_threshold([rescored(rows, weights) for rows in runs])
+    return tuple(weight / per_decade for weight in weights), Threshold(level / per_decade, 1)
+
+
 def rescored(rows, weights):
     rows = rows.copy()
     rows["score"] = np.where(np.isfinite(rows["score"]), rows["terms"] @ np.float32(weights), -np.inf)

@@ -11,18 +11,25 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
-from speech import hear_benchmarks, mode_of, print_table, scenarios
+from fusion import fit_fusion, fit_threshold
+from speech import SCENARIOS, hear_benchmarks, paper_scenarios, print_table, runs_of
 
 from edgesv.choices import Setup
+from edgesv.door import TERMS
 from edgesv.folders import people_in
+from edgesv.model import DEFAULT_PATH, load_model
 from edgesv.parallel import in_parallel
-from edgesv.settings import RECIPES
+from edgesv.settings import RECIPES, Fusion
 from edgesv.simulation import RATE, SimulatedDoor
-from edgesv.systems import MODES, SYSTEM_NAMES
-from edgesv.threshold import REFERENCE_RATE, Threshold
+from edgesv.systems import DEFAULT_SYSTEM, MODES, PAPER_SYSTEMS, SYSTEM_NAMES
+from edgesv.threshold import Threshold
+from edgesv.training import train_mixture
 
-# Other crowds and doors will be harder than the hardest that was measured.
-MARGIN_DECADES = 0.25
+_UNFITTED = (1,) * len(TERMS)
+FUSION = {
+    "phrase": Fusion(_UNFITTED, person_prior=0.5, ubm_prior=0.04, least_phrase=0.33, least_belonging=-0.5),
+    "free": Fusion(_UNFITTED, person_prior=0.5, ubm_prior=0, least_phrase=0, least_belonging=-0.5),
+}
 
 
 def add_door_copies(source, corpus):
@@ -39,44 +46,50 @@ def add_door_copies(source, corpus):
                 soundfile.write(corpus / speaker / f"{index:04}-{version}.wav", audio, RATE, "FLOAT")
 
 
+def with_fitted_fusion(model, benchmarks, mode):
+    setup = Setup(model, mode, DEFAULT_SYSTEM)
+    weights, threshold = fit_fusion([rows for _, rows in runs_of(setup, benchmarks, SCENARIOS[mode])])
+    fusion = model.fusion[mode]._replace(weights=weights)
+    thresholds = {DEFAULT_SYSTEM: model.thresholds[DEFAULT_SYSTEM] | {mode: threshold}}
+    return replace(model, fusion=model.fusion | {mode: fusion}, thresholds=model.thresholds | thresholds)
+
+
 def measure_threshold(setup, benchmarks):
-    """A threshold that is strict enough for every task and kind of store of this mode."""
-    rates = [1 - 10 * REFERENCE_RATE, 1 - REFERENCE_RATE]
-    people, loose, strict = np.transpose(
-        [
-            [scenario.people, *np.quantile(trials.impostor, rates, method="higher")]
-            for task, sites in benchmarks.items()
-            if mode_of(task) == setup.mode
-            for scenario, trials in scenarios(setup, sites).items()
-        ]
+    scenarios, runs = zip(*runs_of(setup, benchmarks, paper_scenarios(setup.mode)), strict=True)
+    return fit_threshold(runs, [one.people for one in scenarios] if setup.parts.rises_in_a_crowd else None)
+
+
+def calibrated(model, speech):
+    """Trials need a whole model, so it starts with weights and thresholds that they do not depend on."""
+    thresholds = {system: dict.fromkeys(MODES, Threshold(0, 1)) for system in SYSTEM_NAMES}
+    model = replace(model, thresholds=thresholds, fusion=FUSION)
+    lenient = {mode: own._replace(least_phrase=0, least_belonging=-1e6) for mode, own in FUSION.items()}
+    benchmarks = hear_benchmarks(speech, replace(model, fusion=lenient))
+    for mode in MODES:
+        model = with_fitted_fusion(model, benchmarks, mode)
+    measured = in_parallel(
+        lambda system: {mode: measure_threshold(Setup(model, mode, system), benchmarks) for mode in MODES},
+        PAPER_SYSTEMS,
     )
-    growth = 0
-    if setup.parts.rises_in_a_crowd:
-        largest = people.max()
-        growth = max(0, (strict[people == largest].max() - strict[people == 1].max()) / np.log10(largest))
-    per_decade = np.mean(strict - loose)
-    level = (strict - growth * np.log10(people)).max() + MARGIN_DECADES * per_decade
-    return Threshold(*(round(float(value), 4) for value in (level, per_decade, growth)))
+    return replace(model, thresholds=model.thresholds | dict(zip(PAPER_SYSTEMS, measured, strict=True)))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("speech", type=Path)
-    parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "edgesv/data/default.esv")
+    parser.add_argument("--network", type=Path, help="from train_network.py (default: the bundled one)")
+    parser.add_argument("--out", type=Path, default=DEFAULT_PATH)
     args = parser.parse_args()
+    network = np.load(args.network) if args.network else load_model(None).network
     with tempfile.TemporaryDirectory() as folder:
         add_door_copies(args.speech / "train", Path(folder))
-        model, summary = train([Path(folder)], RECIPES["default"], Path(folder), auto_tau=True)
+        model, summary = train_mixture([Path(folder)], RECIPES["default"], Path(folder), auto_tau=True)
     print(summary)
-    benchmarks = hear_benchmarks(args.speech, model)
-    measured = in_parallel(
-        lambda system: {mode: measure_threshold(Setup(model, mode, system), benchmarks) for mode in MODES},
-        SYSTEM_NAMES,
-    )
-    thresholds = dict(zip(SYSTEM_NAMES, measured, strict=True))
-    replace(model, thresholds=thresholds).save(args.out)
+    model = calibrated(replace(model, network=network), args.speech)
+    model.save(args.out)
+    print_table(["Mode", *TERMS], ([mode, *own.weights] for mode, own in model.fusion.items()))
     print_table(
-        ["System", *MODES], ([system, *map(tuple, modes.values())] for system, modes in thresholds.items())
+        ["System", *MODES], ([name, *map(tuple, own.values())] for name, own in model.thresholds.items())
     )
 
 

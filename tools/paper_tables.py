@@ -59,20 +59,22 @@ def telephone_copies(speakers, out):
 
 def sequential_trials(model, site, systems=SEQUENTIAL):
     """Every test recording against every person."""
-    trials = in_parallel(lambda system: run_trials(Setup(model, "free", system), *site), systems)
+    trials = in_parallel(
+        lambda system: run_trials(Setup(model, "free", system), site.people, site.attempts), systems
+    )
     return dict(zip(systems, trials, strict=True))
 
 
 def growth(model, site, system, steps):
     """The same trials after each number of enrolments: the first few people against all test recordings."""
     first = list(site.people)[: steps[0]]
-    attempts = [(speaker, speech.features) for speaker, speech in site.attempts if not speech.retry_reason]
+    attempts = [(speaker, speech) for speaker, speech in site.attempts if not speech.retry_reason]
     own = np.array([[speaker == name for name in first] for speaker, _ in attempts])
     with temporary_roster(Setup(model, "free", system)) as roster:
         for count, (name, takes) in enumerate(site.people.items(), 1):
             roster.add(name, takes)
             if count in steps:
-                scores = np.array([roster.scores(first, features) for _, features in attempts])
+                scores = np.array([roster.compare(first, speech)["score"] for _, speech in attempts])
                 yield Trials(scores[own], scores[~own]).eer()
 
 
@@ -127,7 +129,7 @@ def short_folds(model, people, system):
         with temporary_roster(Setup(model, "free", system)) as roster:
             for name, clips in list(people.items())[:REGISTERED]:
                 rest = clips[: 2 * fold] + clips[2 * fold + 2 :]
-                roster.add(name, [clip.features for clip in rest if not clip.retry_reason])
+                roster.add(name, [clip for clip in rest if not clip.retry_reason])
             attempts = [(name, clip) for name, clips in people.items() for clip in clips[2 * fold :][:2]]
             folds.append(score_attempts(roster, attempts, strangers_only=True))
     return folds

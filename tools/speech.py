@@ -133,6 +133,16 @@ def run_scenario(setup, sites, scenario):
     return np.concatenate(rows)
 
 
+def paper_scenarios(mode):
+    return [scenario for scenario in SCENARIOS[mode] if not scenario.takes]
+
+
+def runs_of(setup, benchmarks, scenarios):
+    """(scenario, trials) for each task of the setup's mode."""
+    tasks = (sites for task, sites in benchmarks.items() if mode_of(task) == setup.mode)
+    return [(scenario, run_scenario(setup, sites, scenario)) for sites in tasks for scenario in scenarios]
+
+
 def as_trials(rows):
     return Trials(*(rows["score"][rows["kind"] == kind].astype(float) for kind in (GENUINE, STRANGER)))
 
