@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from . import __version__, commands
 from .errors import Error
+from .live.commands import add_commands, add_microphone_options
 from .settings import RECIPES, Priors
 from .systems import MODES, SYSTEM_NAMES
 from .threshold import REFERENCE_RATE
@@ -37,6 +38,12 @@ def _add_rate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--false-accept-rate", type=float, default=REFERENCE_RATE, metavar="RATE", help=meaning
     )
+
+
+def _add_attempt(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", metavar="FILE", help="default: the microphone")
+    _add_rate(parser)
+    add_microphone_options(parser)
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
@@ -74,22 +81,21 @@ def _parser() -> argparse.ArgumentParser:
 
     command("demo", commands.demo, "enrol and verify the bundled synthetic voices", argparse.SUPPRESS)
 
-    sub = command("enroll", commands.enroll, "enrol a person from recordings")
+    sub = command("enroll", commands.enroll, "enrol a person from recordings or the microphone")
     sub.add_argument("name", metavar="NAME")
-    sub.add_argument("files", nargs="+", metavar="FILE", help="one take, or a folder of takes")
+    sub.add_argument("files", nargs="*", metavar="FILE", help="one take, or a folder of takes")
     existing = sub.add_mutually_exclusive_group()
     existing.add_argument("--add", action="store_true", help="add the takes to a person who is enrolled")
     existing.add_argument("--replace", action="store_true", help="replace the person if they are enrolled")
     _add_setup(sub, "fixed when the store is created")
+    add_microphone_options(sub)
 
     sub = command("verify", commands.verify, "is this the named person?")
     sub.add_argument("name", metavar="NAME")
-    sub.add_argument("file", metavar="FILE")
-    _add_rate(sub)
+    _add_attempt(sub)
 
     sub = command("identify", commands.identify, "who is this?")
-    sub.add_argument("file", metavar="FILE")
-    _add_rate(sub)
+    _add_attempt(sub)
 
     command("list", commands.list_people, "list the enrolled people")
     command("remove", commands.remove, "erase a person").add_argument("name", metavar="NAME")
@@ -112,6 +118,8 @@ def _parser() -> argparse.ArgumentParser:
     source.add_argument("site", nargs="?", type=Path, metavar="SITE", help=_SITE)
     source.add_argument("--reset", action="store_true", help="go back to the model's own threshold")
     _add_rate(sub)
+
+    add_commands(command)
     return parser
 
 

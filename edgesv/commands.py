@@ -9,6 +9,7 @@ from .choices import Setup
 from .core import BEST_KERNEL
 from .decision import EXPLANATIONS, Decision
 from .errors import Error
+from .live.commands import microphone_attempt, microphone_enroll
 from .model import load_model
 from .settings import RECIPES, Priors
 from .systems import DEFAULT_SYSTEM, MODES
@@ -41,18 +42,25 @@ def _count(number: int, noun: str) -> str:
 
 def enroll(args: Namespace) -> Result:
     with Verifier(args.store, mode=args.mode, system=args.system, model=args.model) as door:
-        person = door.enroll(args.name, args.files, replace=args.replace, add=args.add)
+        if args.files:
+            person = door.enroll(args.name, args.files, replace=args.replace, add=args.add)
+        else:
+            person = microphone_enroll(door, args)
     amount = f"{_count(person.takes, 'take')}, {person.speech_seconds:.1f} s of speech"
     return Result(f"enrolled {person.name}: {amount}", person._asdict())
 
 
 def verify(args: Namespace) -> Result:
     with Verifier(args.store, false_accept_rate=args.false_accept_rate) as door:
+        if args.file is None:
+            return _decided(microphone_attempt(door, args.name, args))
         return _decided(door.verify(args.name, args.file))
 
 
 def identify(args: Namespace) -> Result:
     with Verifier(args.store, false_accept_rate=args.false_accept_rate) as door:
+        if args.file is None:
+            return _decided(microphone_attempt(door, None, args))
         return _decided(door.identify(args.file))
 
 
@@ -61,8 +69,9 @@ def list_people(args: Namespace) -> Result:
         people = door.details()
     width = max((len(person.name) for person in people), default=0)
     lines = [
-        f"{name:{width}}  enrolled {enrolled_at}  {_count(takes, 'take')}, {seconds:.1f} s of speech"
-        for name, enrolled_at, takes, seconds in people
+        f"{name:{width}}  enrolled {enrolled_at}  last seen {last_seen or 'never':20}  "
+        f"{_count(takes, 'take')}, {seconds:.1f} s of speech"
+        for name, enrolled_at, takes, seconds, last_seen in people
     ]
     return Result("\n".join(lines) or "nobody is enrolled", [person._asdict() for person in people])
 

@@ -25,5 +25,9 @@ class StoreError(Error):
     """The store is missing, damaged, unwritable or not the one that was asked for."""
 
 
+class DamageError(StoreError):
+    """A part of the store has been altered. The message names it."""
+
+
 class UnknownPersonError(Error):
     """Nobody of that name is enrolled."""

@@ -1,7 +1,7 @@
 """What the default system keeps in a store, and how it compares an attempt with that."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -34,16 +34,28 @@ class FusedScorer:
 
     def extend(self, name: str, takes: Sequence[Speech]) -> None:
         """What was learnt is dropped: the new takes are better evidence."""
-        self._change(name, self._records.enrolled(self._setup.enrolment_takes(takes), self.enrolled(name)))
+        self._keep(name, self._records.enrolled(self._setup.enrolment_takes(takes), self.enrolled(name)))
         self._store.erase_record(name, "enrolled")
+        self._refresh_site([name])
 
-    def learn(self, name: str, attempts: Sequence[Speech]) -> None:
-        person, enrolled = self._print(name), self.enrolled(name)
-        for speech in attempts:
-            person = self._records.learnt(person, enrolled, self._take(speech))
-        if not self._store.has_record(name, "enrolled"):
-            self._store.write(name, "enrolled", enrolled)
-        self._change(name, person)
+    def learn(self, attempts: Mapping[str, Sequence[Speech]]) -> None:
+        for name, own in attempts.items():
+            person, enrolled = self._print(name), self.enrolled(name)
+            for speech in own:
+                person = self._records.learnt(person, enrolled, self._take(speech))
+            if not self._store.has_record(name, "enrolled"):
+                self._store.write(name, "enrolled", enrolled)
+            self._keep(name, person)
+        self._refresh_site(attempts)
+
+    def unlearn(self, names: Iterable[str]) -> list[str]:
+        """Returns those who had learnt anything."""
+        learnt = [name for name in names if self._store.has_record(name, "enrolled")]
+        for name in learnt:
+            self._keep(name, self.enrolled(name))
+            self._store.erase_record(name, "enrolled")
+        self._refresh_site(learnt)
+        return learnt
 
     def enrolled(self, name: str) -> bytes:
         """The person without anything learnt."""
@@ -72,9 +84,8 @@ class FusedScorer:
     def _may_join(own: Floats, pooled: Iterable[Floats], count: int) -> bool:
         return count < MAX_SITE_VOICES and not any(same_voice(own, other) for other in pooled)
 
-    def _change(self, name: str, person: bytes) -> None:
-        self._keep(name, person)
-        if name in (pooled := self._pooled()):
+    def _refresh_site(self, changed: Iterable[str]) -> None:
+        if set(changed).intersection(pooled := self._pooled()):
             self._keep_site(pooled, self._records.pooled(map(self._print, pooled)))
 
     def _keep(self, name: str, person: bytes) -> None:

@@ -1,28 +1,37 @@
-"""The store: one SQLite file of checksummed records. It holds statistics, never audio."""
+"""The store: one SQLite file of checksummed rows. It holds statistics, never audio."""
 
+import json
 import os
 import sqlite3
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .errors import StoreError
+from .errors import DamageError, StoreError
 
 FORMAT_VERSION = 1
 SITE = ""  # owns the records that belong to no one person; no name is empty
+AUDIT_LINES = 10_000
 
 _APPLICATION_ID = int.from_bytes(b"ESV1")
 _BUSY_SECONDS = 10
+_PAGE_BYTES = 1024  # a commit writes each page that it touches twice, and most commits change a few bytes
+_AUDIT_TRIM = 100  # old lines go this many at a time, which spares most commits a page
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
     "CREATE TABLE people (position INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
-    " enrolled_at TEXT NOT NULL, takes INTEGER NOT NULL, speech_seconds REAL NOT NULL)",
+    " checksum INTEGER NOT NULL, data BLOB NOT NULL)",
     "CREATE TABLE records (owner TEXT NOT NULL, kind TEXT NOT NULL, checksum INTEGER NOT NULL,"
     " data BLOB NOT NULL, PRIMARY KEY (owner, kind))",
+    "CREATE TABLE audit (position INTEGER PRIMARY KEY, owner TEXT NOT NULL, checksum INTEGER NOT NULL,"
+    " data BLOB NOT NULL)",
 )
+
+Json = dict[str, Any]
 
 
 class Person(NamedTuple):
@@ -30,11 +39,33 @@ class Person(NamedTuple):
     enrolled_at: str
     takes: int
     speech_seconds: float
+    last_seen: str | None = None
 
 
-def _checksum(owner: str, kind: str, data: bytes) -> int:
+class Entry(NamedTuple):
+    """A row of the table of people."""
+
+    position: int
+    person: Person
+    identity: str  # random, so that it tells a person from whoever takes their name later
+    state: Json  # the policy's
+
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def encode(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _checksum(owner: object, key: object, data: bytes) -> int:
     """Covers the key too, so that damage cannot hand one person's voice to another."""
-    return zlib.crc32(data, zlib.crc32(f"{owner}\0{kind}".encode()))
+    return zlib.crc32(data, zlib.crc32(f"{owner}\0{key}".encode()))
+
+
+def _is_intact(owner: object, key: object, checksum: object, data: object) -> bool:
+    return isinstance(owner, str) and isinstance(data, bytes) and checksum == _checksum(owner, key, data)
 
 
 class Store:
@@ -56,7 +87,10 @@ class Store:
             self._db = sqlite3.connect(
                 uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
+            # A damaged name must spoil its own row, not the whole query.
+            self._db.text_factory = lambda text: text.decode(errors="replace")
             try:
+                self._db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
                 # EXTRA also syncs the folder, without which a power cut can undo a finished commit.
                 self._db.execute("PRAGMA synchronous = EXTRA")
                 self._db.execute("PRAGMA secure_delete = ON")
@@ -98,35 +132,49 @@ class Store:
     def create_tables(self) -> None:
         for statement in _SCHEMA:
             self._db.execute(statement)
-
-    def people(self) -> list[Person]:
-        """In order of enrolment."""
-        rows = self._db.execute(
-            "SELECT name, enrolled_at, takes, speech_seconds FROM people ORDER BY position"
-        )
-        people = [Person(*row) for row in rows]
-        if any(tuple(map(type, person)) != (str, str, int, float) for person in people):
-            raise self.damaged("its list of people cannot be read")
-        return people
+        self.write(SITE, "count", encode(0))
 
     def count(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM people").fetchone()[0])
+        """Of people. It is a record because count(*) reads every row, and has no checksum."""
+        return int(self.read(SITE, "count"))
+
+    def entries(self) -> list[Entry]:
+        """In order of enrolment."""
+        rows = self._db.execute("SELECT name, position, checksum, data FROM people")
+        entries = [self._entry(*row) for row in rows]
+        self._check_everyone([entry.person.name for entry in entries])
+        return sorted(entries)
+
+    def people(self) -> list[Person]:
+        return [entry.person for entry in self.entries()]
+
+    def entry(self, name: str) -> Entry | None:
+        row = self._db.execute(
+            "SELECT position, checksum, data FROM people WHERE name = ?", (name,)
+        ).fetchone()
+        return self._entry(name, *row or (None,) * 3) if row or self.has(name) else None
 
     def has(self, name: str) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM people WHERE name = ?", (name,)).fetchone())
+        """True of a damaged person too, so that they can be removed."""
+        query = (
+            "SELECT 1 FROM people WHERE name = ?1 UNION ALL SELECT 1 FROM records WHERE owner = ?1 LIMIT 1"
+        )
+        return bool(self._db.execute(query, (name,)).fetchone())
 
     def add(self, person: Person) -> None:
-        self._db.execute("INSERT INTO people VALUES (NULL, ?, ?, ?, ?)", person)
+        added = self._db.execute("INSERT INTO people VALUES (NULL, ?, 0, x'')", (person.name,))
+        self.update(Entry(added.lastrowid or 0, person, os.urandom(8).hex(), {}))
+        self.write(SITE, "count", encode(self.count() + 1))
 
-    def count_more(self, name: str, takes: int, speech_seconds: float) -> Person:
-        more = "UPDATE people SET takes = takes + ?, speech_seconds = speech_seconds + ? WHERE name = ?"
-        self._db.execute(more, (takes, speech_seconds, name))
-        query = "SELECT name, enrolled_at, takes, speech_seconds FROM people WHERE name = ?"
-        return Person(*self._db.execute(query, (name,)).fetchone())
+    def update(self, entry: Entry) -> None:
+        data = encode([entry.person[1:], entry.identity, entry.state])
+        row = _checksum(entry.person.name, entry.position, data), data, entry.position
+        self._db.execute("UPDATE people SET checksum = ?, data = ? WHERE position = ?", row)
 
     def erase(self, name: str) -> None:
-        self._db.execute("DELETE FROM people WHERE name = ?", (name,))
-        self._db.execute("DELETE FROM records WHERE owner = ?", (name,))
+        for rows in "people WHERE name", "records WHERE owner", "audit WHERE owner":
+            self._db.execute(f"DELETE FROM {rows} = ?", (name,))
+        self.write(SITE, "count", encode(self.count() - 1))
 
     def has_record(self, owner: str, kind: str) -> bool:
         query = "SELECT 1 FROM records WHERE owner = ? AND kind = ?"
@@ -137,18 +185,61 @@ class Store:
 
     def read(self, owner: str, kind: str) -> bytes:
         query = "SELECT checksum, data FROM records WHERE owner = ? AND kind = ?"
-        checksum, data = self._db.execute(query, (owner, kind)).fetchone() or (None, None)
-        if not isinstance(data, bytes) or checksum != _checksum(owner, kind, data):
-            whose = f"of {owner!r}" if owner else "that everyone shares"
-            raise self.damaged(f"the {kind} record {whose} is missing or altered")
-        return data
+        checksum, data = self._db.execute(query, (owner, kind)).fetchone() or (None, b"")
+        if not _is_intact(owner, kind, checksum, data):
+            raise self.damaged_record(owner, kind)
+        return bytes(data)
+
+    def read_each(self, kind: str) -> Iterator[tuple[str, bytes | None]]:
+        """Everyone's record of a kind, in order of enrolment. None stands for one that is damaged."""
+        query = (
+            "SELECT name, records.checksum, records.data FROM people"
+            " LEFT JOIN records ON owner = name AND kind = ? ORDER BY position"
+        )
+        names = []
+        for name, checksum, data in self._db.execute(query, (kind,)):
+            names.append(name)
+            yield str(name), data if _is_intact(name, kind, checksum, data) else None
+        self._check_everyone(names)
 
     def write(self, owner: str, kind: str, data: bytes) -> None:
-        row = owner, kind, _checksum(owner, kind, data), data
-        self._db.execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", row)
+        # Unlike REPLACE, an update of the same size touches only the pages that differ.
+        self._db.execute(
+            "INSERT INTO records VALUES (?1, ?2, ?3, ?4)"
+            " ON CONFLICT (owner, kind) DO UPDATE SET checksum = ?3, data = ?4",
+            (owner, kind, _checksum(owner, kind, data), data),
+        )
 
-    def damaged(self, how: str) -> StoreError:
-        return StoreError(f"{self.label} is damaged: {how}")
+    def log(self, owner: str, line: Json) -> None:
+        data = encode(line)
+        row = owner, _checksum(owner, "audit", data), data
+        position = self._db.execute("INSERT INTO audit VALUES (NULL, ?, ?, ?)", row).lastrowid or 0
+        if position % _AUDIT_TRIM == 0:
+            self._db.execute("DELETE FROM audit WHERE position <= ?", (position + _AUDIT_TRIM - AUDIT_LINES,))
+
+    def audit_log(self, limit: int) -> list[Json]:
+        query = "SELECT owner, checksum, data FROM audit ORDER BY position DESC LIMIT ?"
+        rows = self._db.execute(query, (limit,)).fetchall()
+        if not all(_is_intact(owner, "audit", checksum, data) for owner, checksum, data in rows):
+            raise self.damaged("a line of the audit log is altered")
+        return [json.loads(data) for *_, data in reversed(rows)]
+
+    def damaged(self, how: str) -> DamageError:
+        return DamageError(f"{self.label} is damaged: {how}")
+
+    def damaged_record(self, owner: str, kind: str) -> DamageError:
+        whose = f"of {owner!r}" if owner else "that everyone shares"
+        return self.damaged(f"the {kind} record {whose} is missing or altered")
+
+    def _entry(self, name: str, position: Any, checksum: Any, data: Any) -> Entry:
+        if not _is_intact(name, position, checksum, data):
+            raise self.damaged_record(name, "enrolment")
+        details, identity, state = json.loads(data)
+        return Entry(position, Person(name, *details), identity, state)
+
+    def _check_everyone(self, names: Sequence[str]) -> None:
+        if not len(names) == len(set(names)) == self.count():
+            raise self.damaged("its list of people is incomplete")
 
     def _pragma(self, name: str) -> int:
         return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])

@@ -15,11 +15,12 @@ from .door import judge
 from .enrollment import Takes, check_name, normal_name
 from .errors import EnrollmentError, Error, StoreError, UnknownPersonError
 from .folders import recordings
+from .ledger import Batch, Ruling, Who
 from .listening import Audio, FilePath, Listener, Speech, is_number, listen
 from .model import load_model
 from .roster import Roster
 from .sessions import Attempt, Enrollment
-from .store import Person, Store
+from .store import AUDIT_LINES, Json, Person, Store
 from .systems import DEFAULT_SYSTEM, MODES, check_choices
 from .threshold import LOOSEST_RATE, REFERENCE_RATE, check_false_accept_rate
 
@@ -149,26 +150,78 @@ class Verifier:
         with self._transaction(write=True) as roster:
             roster.shift_threshold(0)
 
-    def _decide(self, claim: str | None, speech: Speech) -> Decision:
+    # What a policy builds on. `ledger` has the types.
+
+    def hear(self, audio: Audio) -> Speech:
+        return listen(self._require_roster().setup.frontend, audio)
+
+    def listener(self, rate: float) -> Listener:
+        """The streaming form of `hear`."""
+        return Listener(self._require_roster().setup.frontend, rate)
+
+    def decide(self, claim: str | None, speech: Speech) -> Ruling:
+        """Verifies a claim, or with None identifies. It writes nothing."""
         with self._transaction() as roster:
-            # The claim is checked again, since the person may have been removed while they spoke.
-            names = [_known_name(roster, claim)] if claim else roster.candidates(speech)
+            who = None if claim is None else roster.who(claim)
+            claim = who.name if who else None
+            names = [claim] if claim else roster.candidates(speech)
             # A stranger gets one chance for each person.
             threshold = roster.threshold(self._rate / (1 if claim else max(1, roster.store.count())))
             if speech.retry_reason:
-                return Decision("retry", claim, None, threshold, speech.retry_reason)
+                return Ruling(Decision("retry", claim, None, threshold, speech.retry_reason), who)
             if not names:
-                return Decision("reject", None, None, threshold, "nobody_enrolled")
+                return Ruling(Decision("reject", None, None, threshold, "nobody_enrolled"), None)
             evidence = roster.compare(names, speech)
             near_miss = roster.threshold(LOOSEST_RATE) if speech.coarse else math.inf
-        best, reason = judge(evidence, threshold)
+            best, reason = judge(evidence, threshold)
+            who = who or roster.who(names[best])
         if not math.isfinite(score := float(evidence["score"][best])):
             raise roster.store.damaged("a score is not a number")
         if not reason:
-            return Decision("accept", names[best], score, threshold, None)
+            return Ruling(Decision("accept", names[best], score, threshold, None), who)
         if score >= near_miss:
-            return Decision("retry", claim, score, threshold, "low_resolution")
-        return Decision("reject", claim, score, threshold, reason)
+            return Ruling(Decision("retry", claim, score, threshold, "low_resolution"), who)
+        return Ruling(Decision("reject", claim, score, threshold, reason), who)
+
+    def who(self, name: str) -> Who:
+        """Raises UnknownPersonError if there is no such person."""
+        with self._transaction() as roster:
+            return roster.who(name)
+
+    def state(self, who: Who | None) -> Json:
+        """What `commit` last kept for a person, or with None for the door. It starts empty."""
+        with self._transaction() as roster:
+            return roster.state(who)
+
+    def states(self) -> dict[Who | None, Json]:
+        """Every state that is not empty. It reads the whole list of people."""
+        with self._transaction() as roster:
+            found: dict[Who | None, Json] = {None: roster.state(None)}
+            found |= {Who(entry.person.name, entry.identity): entry.state for entry in roster.store.entries()}
+        return {who: state for who, state in found.items() if state}
+
+    def commit(self, batch: Batch) -> None:
+        """All of it is on flash when this returns, or none of it if this raises."""
+        if batch:
+            with self._transaction(write=True) as roster:
+                roster.apply(batch)
+
+    def audit_log(self, limit: int = AUDIT_LINES) -> list[Json]:
+        """The last lines, oldest first."""
+        with self._transaction() as roster:
+            return roster.store.audit_log(limit)
+
+    def unlearn(self, name: str | None = None) -> list[str]:
+        """Puts a person, or everyone, back as they enrolled. Returns those who had learnt anything."""
+        with self._transaction(write=True) as roster:
+            everyone = name is None
+            names = (
+                [person.name for person in roster.store.people()] if everyone else [_known_name(roster, name)]
+            )
+            return roster.unlearn(names)
+
+    def _decide(self, claim: str | None, speech: Speech) -> Decision:
+        return self.decide(claim, speech).decision
 
     def _new_name(self, name: str, replace: bool, add: bool) -> str:
         name = check_name(name)
@@ -264,7 +317,7 @@ def _each_take(takes: Iterable[Audio] | FilePath) -> Iterator[Audio]:
             yield take  # type: ignore[misc]
 
 
-def _known_name(roster: Roster, name: str) -> str:
+def _known_name(roster: Roster, name: object) -> str:
     if not (normal := normal_name(name)) or not roster.store.has(normal):
         raise UnknownPersonError(f"nobody named {name!r} is enrolled")
     return normal

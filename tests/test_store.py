@@ -97,7 +97,7 @@ def test_what_cannot_be_a_store_s_path_is_an_error(path):
 
 def test_removal_leaves_none_of_the_person_s_bytes(door, store):
     door.enroll("unmistakable", STRANGER[:3])
-    ((stats,),) = execute(store, "SELECT data FROM records WHERE owner = 'unmistakable'")
+    ((stats,),) = execute(store, "SELECT data FROM records WHERE owner = 'unmistakable' AND kind = 'print'")
     pieces = [piece for start in range(0, len(stats), 512) if all(piece := stats[start : start + 16])]
     assert sum(piece in store.read_bytes() for piece in pieces) > 20
     door.remove("unmistakable")

@@ -1,0 +1,37 @@
+"""What a policy asks of a `Verifier`, and hands back for it to keep."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .decision import Decision
+from .listening import Speech
+from .store import Json
+
+
+class Who(NamedTuple):
+    """One enrolment of a name. It stops matching once the person is removed or replaced."""
+
+    name: str
+    identity: str
+
+
+class Ruling(NamedTuple):
+    decision: Decision
+    # The claimed person. With no claim, the best match even if rejected, or None if nobody was scored.
+    who: Who | None
+
+
+@dataclass
+class Batch:
+    """One atomic write. Whatever is keyed by a `Who` that no longer matches is dropped.
+
+    None stands for the door. Keep names out of its lines and its state, which no removal erases.
+    """
+
+    learn: dict[Who, list[Speech]] = field(default_factory=dict)  # accepted attempts, oldest first
+    seen: dict[Who, str] = field(default_factory=dict)  # as `store.timestamp` gives it
+    audit: list[tuple[Who | None, Json]] = field(default_factory=list)
+    state: dict[Who | None, Json] = field(default_factory=dict)  # small; it replaces what was there
+
+    def __bool__(self) -> bool:
+        return bool(self.learn or self.seen or self.audit or self.state)
