@@ -38,3 +38,13 @@ def draw(gaussians, frames, seed=1):
 def flat(counts, sums):
     """Statistics as the core lays them out."""
     return np.append(sums, counts).astype(np.float32)
+
+
+def clipped(samples, share):
+    peak = np.quantile(np.abs(samples), 1 - share)
+    return samples.clip(-peak, peak)
+
+
+def other_words(samples):
+    """The same voice, with its sounds in another order."""
+    return np.concatenate(np.array_split(samples, 8)[::-1])
