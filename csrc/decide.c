@@ -3,7 +3,6 @@
 
 #define REFERENCE_RATE 0.001
 #define LEAST_OWN_FIT 1.f
-#define NOISY_PHRASE_SHARE 0.75f
 #define VOICE_ALIKE 0.12f /* of the network's term: most strangers are below it */
 
 int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
@@ -54,11 +53,17 @@ static void describe_trial(const esv_door *door, const esv_take *take, const esv
     terms[ESV_TERM_VOICES] = logf(esv_clamp((float)door->voices, 1, 16));
 }
 
+/* From 0 at a noisy door to 1 in quiet, where more can be asked of a match. */
+static float quietness(const esv_evidence *evidence) {
+    return esv_clamp(3 * evidence->terms[ESV_TERM_CLARITY], 0, 1);
+}
+
 static void conclude(const esv_door *door, esv_evidence *evidence) {
     const float *terms = evidence->terms;
     evidence->score = esv_kernels_plain.dot(door->fusion.weights, terms, ESV_TERM_COUNT);
     evidence->veto = ESV_ACCEPT;
-    if (door->mode == ESV_PHRASE_MODE && !(terms[ESV_TERM_PHRASE] >= door->fusion.least_phrase)) {
+    float least_phrase = door->fusion.least_phrase * (1 + 0.2f * quietness(evidence));
+    if (door->mode == ESV_PHRASE_MODE && !(terms[ESV_TERM_PHRASE] >= least_phrase)) {
         bool stranger = door->fusion.weights[ESV_TERM_NETWORK] > 0 && terms[ESV_TERM_NETWORK] < VOICE_ALIKE;
         evidence->veto = stranger ? ESV_DIFFERENT_VOICE : ESV_WRONG_PHRASE;
     }
@@ -98,10 +103,11 @@ esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_per
 
 esv_verdict esv_judge_take(const esv_door *door, const esv_evidence *evidence) {
     /* Noise that would merely cost an attempt another try must not stop an enrolment. */
-    float clear = esv_clamp(evidence->terms[ESV_TERM_CLARITY] * 2 + 0.5f, 0, 1);
-    float least_phrase = door->fusion.least_phrase * (NOISY_PHRASE_SHARE + (1 - NOISY_PHRASE_SHARE) * clear);
+    float clear = quietness(evidence);
+    float least_phrase = door->fusion.least_phrase * (0.65f + 0.22f * clear);
+    float least_score = door->fusion.least_belonging + (door->mode == ESV_PHRASE_MODE ? 1.2f * clear : 0);
     if (evidence->veto && evidence->terms[ESV_TERM_PHRASE] < least_phrase) return (esv_verdict)evidence->veto;
-    return evidence->score >= door->fusion.least_belonging ? ESV_ACCEPT : ESV_DIFFERENT_VOICE;
+    return evidence->score >= least_score ? ESV_ACCEPT : ESV_DIFFERENT_VOICE;
 }
 
 /* A straight line in the rate's logarithm errs on the strict side of a Gaussian tail. */

@@ -3,6 +3,7 @@
 
 #define GAP_COST 0.1f
 #define LEAST_SHARE 0.8f /* of the shortest enrolled take: an attempt cannot match on a part alone */
+#define SCRAP_SHARE 0.6f /* below this, even a perfect match fades fast */
 
 int esv_take_outline(const esv_take *take, float *outline) {
     int dims = take->ubm->dims, cepstra = dims / 2, used = esv_min(cepstra, ESV_OUTLINE_DIMS / 2);
@@ -62,5 +63,6 @@ float esv_match_phrase(const esv_kernels *kernels, const esv_person *person, int
         float possible = larger((float)esv_min(steps, person->steps[k]), LEAST_SHARE * (float)shortest);
         sum += best_alignment(kernels, steps, person->steps[k], work) / larger(possible, 1);
     }
-    return sum / (float)person->kept;
+    float whole = fminf(1, (float)steps / larger(SCRAP_SHARE * (float)shortest, 1));
+    return whole * whole * sum / (float)person->kept;
 }

@@ -119,3 +119,56 @@ def fmaplr(g, k, beta, prior, blocks=1, sweeps=20):
         roots = np.roots([p @ inverse @ p, p @ inverse @ target, -beta])
         w[row, free] = inverse @ ((roots.max() if p @ inverse @ target >= 0 else roots.min()) * p + target)
     return w
+
+
+def embedding(samples, s, weights):
+    """The speaker network, on a recording that fits in one segment."""
+    unread = np.asarray(weights, float)
+
+    def layer(x, columns):
+        nonlocal unread
+        matrix, bias, unread = np.split(unread, np.cumsum([x.shape[-1] * columns, columns]))
+        return x @ np.hstack(matrix.reshape(columns // 16, -1, 16)) + bias
+
+    def patches(x, bands):
+        padded = np.pad(x, ((1, 1), (bands // 2, bands // 2), (0, 0)))
+        return np.moveaxis(windows(padded, (3, bands), (0, 1)), 2, -1).reshape(*x.shape[:2], -1)[:, ::2]
+
+    energies = band_energies(samples, s)
+    energies = energies[speech_frames(energies, s)]
+    logs = np.log(np.maximum(energies, energies.mean(0) * s.energy_floor))
+    x = layer(patches((logs - logs.mean(0))[:, :, None], 5)[::2], 16).clip(0)
+    x = layer(layer(patches(x, 3), 16).clip(0).reshape(len(x), -1), 128).clip(0)
+    x = layer(x + layer(patches(x[:, None], 1)[:, 0], 128).clip(0), 256).clip(0)
+    attention = layer(x, 32).clip(0) @ unread[-32:]
+    shares = np.exp(attention) / np.exp(attention).sum()
+    y = layer(np.r_[shares @ x, np.sqrt((shares @ x**2 - (shares @ x) ** 2).clip(1e-4))], 128)
+    return y / np.linalg.norm(y)
+
+
+def network_term(site, person, attempt):
+    """`site` and `person` hold the embeddings of each take."""
+    means = np.array([np.mean(takes, 0) for takes in site])
+    centre = means.sum(0) / (len(means) + 4)
+    within = np.concatenate([takes - np.mean(takes, 0) for takes in site])
+    inverse = np.linalg.inv(np.eye(128) + (means - centre).T @ (means - centre) + 3 * within.T @ within)
+    a, b = np.mean(person, 0) - centre, attempt - centre
+    return a @ inverse @ b / np.sqrt((a @ inverse @ a) * (b @ inverse @ b))
+
+
+def phrase_term(takes, attempt):
+    """From each take's features."""
+
+    def outline(x):
+        steps = x[: len(x) // 4 * 4].reshape(-1, 4, 2, x.shape[1] // 2)[..., :16].sum(1).reshape(-1, 32)
+        return steps / np.linalg.norm(steps, axis=1, keepdims=True)
+
+    heard, known, shares = outline(attempt), [outline(take) for take in takes], []
+    for take in known:
+        earned = np.zeros((len(heard) + 1, len(take) + 1))
+        for (i, j), cosine in np.ndenumerate(heard @ take.T):
+            earned[i + 1, j + 1] = max(
+                0, earned[i, j] + cosine, earned[i, j + 1] - 0.1, earned[i + 1, j] - 0.1
+            )
+        shares.append(earned.max() / max(min(len(heard), len(take)), 0.8 * min(map(len, known))))
+    return np.mean(shares)

@@ -52,7 +52,7 @@ def test_a_seed_repeats_on_any_number_of_cores(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_every_system_works_with_a_model_of_one_s_own(tmp_path, recipe):
-    model, summary = train([STRANGER[0].parent, CORI[0].parent], small(recipe), tmp_path)
+    model, summary = train([STRANGER[0].parent, CORI[0].parent], small(recipe, 32), tmp_path)
     assert (summary.speakers, summary.recordings) == (2, 8)
     for system in SYSTEM_NAMES:
         model.save(path := tmp_path / "own.esv")

@@ -1,6 +1,6 @@
-"""Training crops for the network: each voice at several speeds, in many rooms, under fresh noise.
+"""Training crops for the network: each voice at several speeds, in many rooms, at times clipped, under fresh noise.
 
-Speeds and rooms need the waveform, so they are made once. Noise is mixed into the band amplitudes of
+Speeds, rooms and clipping need the waveform, so they are made once. Noise is mixed into the band amplitudes of
 each batch, which costs a tenth as much and never repeats.
 """
 
@@ -73,6 +73,9 @@ def voice_copies(paths, rooms, random):
             if copy % 3 == 0:  # nobody holds their pitch exactly from one day to the next
                 dry = at_speed(samples, speed * random.uniform(0.985, 1.015))
             heard = in_a_room(dry, rooms, random) if copy else dry
+            if copy and random.random() < 0.3:  # too much gain
+                peak = np.quantile(np.abs(heard[::16]), 1 - 10 ** random.uniform(-2.7, -1))
+                heard = heard.clip(-peak, peak)
             speech = energies(heard, _SPEECH)
             speech = speech if len(speech) else energies(heard)
             copies.append(np.sqrt(speech / speech.mean()).astype(np.float16))

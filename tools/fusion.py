@@ -77,10 +77,15 @@ def fit_threshold(runs, crowds=None):
             rows["score"][rows["kind"] == STRANGER], 1 - times * REFERENCE_RATE, method="higher"
         )
 
+    runs = [rows for rows in runs if STRANGER in rows["kind"]]
     loose, strict = (np.array([level(rows, times) for rows in runs]) for times in (10, 1))
     per_decade, growth, decades = np.mean(strict - loose), 0, 0
     worst = [
-        max(level(rows[rows["site"] == site], WORST_SITE) for site in set(rows["site"])) for rows in runs
+        max(
+            level(rows[rows["site"] == site], WORST_SITE)
+            for site in set(rows["site"][rows["kind"] == STRANGER])
+        )
+        for rows in runs
     ]
     strict = np.maximum(strict, worst)
     if crowds:

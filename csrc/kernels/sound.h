@@ -106,7 +106,7 @@ static esv_heard classify_sound(const esv_spectrogram *s, const float *means, fl
     return treble(means, s->bands) >= MIN_TREBLE ? ESV_HEARD_SPEECH : ESV_HEARD_NARROW_BAND;
 }
 
-#define NEAR_PEAK 0.15f /* of the range; resampling and lossy codecs leave ripples on a clipped top */
+#define NEAR_PEAK 0.22f /* of the range; resampling and lossy codecs leave ripples on a clipped top */
 
 /* A much wider range shows that what was counted so far was not clipping. */
 static void watch_peaks(esv_peaks *peaks, const float *samples, int count) {

@@ -1,0 +1,39 @@
+import json
+import shutil
+
+import pytest
+from helpers import CORI, JOHN
+
+from edgesv import Error, Verifier
+from edgesv.calibration import allowed_accepts
+from edgesv.cli import main
+
+
+@pytest.mark.parametrize(("trials", "allowed"), [(0, -1), (2995, -1), (2996, 0), (4744, 1), (100_000, 83)])
+def test_the_allowed_accepts_are_poisson_s_95_percent_bound(trials, allowed):
+    assert allowed_accepts(trials, 0.001) == allowed
+
+
+def test_too_few_recordings_are_said_to_be_and_change_nothing(door, tmp_path):
+    for name, paths in ("john", JOHN), ("cori", CORI):
+        for part, own in ("enroll", paths[:3]), ("test", paths[3:]):
+            (folder := tmp_path / "site" / part / name).mkdir(parents=True)
+            for path in own:
+                shutil.copy(path, folder)
+    before = door.verify("john", JOHN[3])
+    with pytest.raises(Error, match=r"too few.*2,996"):
+        door.calibrate(tmp_path / "site")
+    assert door.verify("john", JOHN[3]) == before
+
+
+def test_a_site_moves_the_threshold_for_every_process_until_it_is_reset(door, store, speech, capsys):
+    before = door.verify("john", JOHN[3])
+    assert main(["calibrate", str(speech / "bench/phrase-quiet/ar0"), "--store", str(store), "--json"]) == 0
+    found, after = json.loads(capsys.readouterr().out), door.verify("john", JOHN[3])
+    assert found["far"] <= 0.1
+    assert (after.score, after.threshold) == (before.score, found["threshold"])
+    assert after.threshold != before.threshold
+    with Verifier(store, false_accept_rate=1e-5) as strict, pytest.raises(Error, match="too few"):
+        strict.calibrate(speech / "bench/phrase-quiet/ar0")
+    assert main(["calibrate", "--reset", "--store", str(store)]) == 0
+    assert door.verify("john", JOHN[3]) == before
