@@ -28,7 +28,7 @@ enum {
     ESV_WIDE_BANDS = 4,   /* that outline the spectrum */
     ESV_MAX_TOP = 16,
     ESV_PANEL = 16,       /* columns that a packed matrix keeps together, on every CPU */
-    ESV_ALIGN_FRAMES = 12 /* frames whose log-Gaussians are held at once */
+    ESV_ALIGN_FRAMES = 24 /* frames whose log-Gaussians are held at once */
 };
 
 static inline int esv_min(int a, int b) { return a < b ? a : b; }
@@ -71,7 +71,7 @@ typedef struct {
     float low, high, counted_range, near;
 } esv_peaks;
 
-enum { ESV_NETWORK_WORK = 16384 }; /* floats */
+enum { ESV_NETWORK_WORK = 12320 }; /* floats */
 
 typedef struct {
     const char *name;

@@ -11,10 +11,20 @@
  *   v_at_least(a, b)           a bit for each lane where a >= b
  *   v_zip(a, b, low, high)     a0 b0 a1 b1 ...
  *   v_pow2(n), v_exponent(x)   2^n for whole n; floor(log2 x) for normal x > 0
+ *
+ * One that can multiply by a lane also defines FACTORS and the three names that default below.
  */
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
+#define ROLLED _Pragma("GCC unroll 1")
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define EACH_VECTOR(i, count) for (int i = 0; i < (count); i += LANES)
+
+#ifndef FACTORS
+#define FACTORS 1 /* neighbouring values of a matrix's row that one load brings in */
+typedef vec factors;
+static inline factors f_load(const float *from, int count) { return (void)count, v_set(*from); }
+static inline vec v_fma_factor(vec a, factors b, int lane, vec c) { return (void)lane, v_fma(a, b, c); }
+#endif
 
 #include "arithmetic.h"
 #include "matrix.h"

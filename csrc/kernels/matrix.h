@@ -1,46 +1,104 @@
 /* Kernel body: the matrix product. */
 
-enum { TILE_COLUMNS = TILE_VECTORS * LANES };
+enum { TILE_COLUMNS = TILE_VECTORS * LANES, TILE_SUMS = TILE_ROWS * TILE_VECTORS };
 
-/* TILE_ROWS rows by `vectors` vectors, each `width` lanes wide. Rows past the end repeat the last. */
-ALWAYS_INLINE void multiply_tile(const esv_product *p, int row, int column, int vectors, int width) {
-    ptrdiff_t panel_step = p->panel_step ? p->panel_step : ESV_PANEL;
-    const float *right = p->right + column / ESV_PANEL * panel_step + column % ESV_PANEL;
-    vec sums[TILE_ROWS][TILE_VECTORS];
-    const float *left[TILE_ROWS];
-    float *out[TILE_ROWS];
-    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-        ptrdiff_t at = esv_min(row + r, p->rows - 1);
-        left[r] = p->left + at * p->left_step;
-        out[r] = p->out + at * p->out_step + column;
-        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] =
-            p->start ? v_load_some(p->start + at * p->start_step + column + v * LANES, width) : v_set(0);
+/* A part of a product that stays in registers. `rows` and `vectors` must be known when compiling. */
+typedef struct {
+    int row, column, rows, vectors;
+    int last_width; /* lanes of the last vector */
+} tile;
+
+ALWAYS_INLINE int tile_width(tile t, int v) { return v + 1 < t.vectors ? LANES : t.last_width; }
+
+ALWAYS_INLINE void start_tile(const esv_product *p, tile t, vec *sums) {
+    ptrdiff_t step = p->start_step;
+    if (!p->start) {
+        UNROLL for (int i = 0; i < t.rows * t.vectors; i++) sums[i] = v_set(0);
+        return;
     }
-    for (ptrdiff_t k = 0, depth = p->depth, step = p->right_step; k < depth; k++, right += step) {
-        vec weights[TILE_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++) weights[v] =
-            v_load_some(right + v * LANES / ESV_PANEL * panel_step + v * LANES % ESV_PANEL, width);
-        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-            vec value = v_set(left[r][k]);
-            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = v_fma(weights[v], value, sums[r][v]);
-        }
-    }
-    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-        UNROLL for (int v = 0; v < vectors; v++)
-            v_store_some(out[r] + v * LANES, p->rectify ? v_max(sums[r][v], v_set(0)) : sums[r][v], width);
+    UNROLL for (int r = 0; r < t.rows; r++) {
+        UNROLL for (int v = 0; v < t.vectors; v++) sums[r * t.vectors + v] =
+            v_load_some(p->start + (t.row + r) * step + t.column + v * LANES, tile_width(t, v));
     }
 }
 
-static void multiply(const esv_product *p) {
-    for (int column = 0; column < p->columns; column += TILE_COLUMNS) {
-        int width = p->columns - column;
-        for (int row = 0; row < p->rows; row += TILE_ROWS) {
-            if (width >= TILE_COLUMNS)
-                multiply_tile(p, row, column, TILE_VECTORS, LANES);
-            else
-                EACH_VECTOR (i, width) multiply_tile(p, row, column + i, 1, width - i);
+/* `count` steps of the depth: FACTORS, or 1. */
+ALWAYS_INLINE void add_steps(const esv_product *p, tile t, const float *left, const float *right, int count,
+                             vec *sums) {
+    ptrdiff_t panel_step = p->panel_step ? p->panel_step : ESV_PANEL, left_step = p->left_step;
+    factors values[TILE_SUMS];
+    UNROLL for (int k = 0; k < count; k++, right += p->right_step) {
+        vec weights[TILE_VECTORS];
+        UNROLL for (int v = 0; v < t.vectors; v++) weights[v] =
+            v_load_some(right + v * LANES / ESV_PANEL * panel_step + v * LANES % ESV_PANEL, tile_width(t, v));
+        UNROLL for (int r = 0; r < t.rows; r++) {
+            if (!k) values[r] = f_load(left + r * left_step, count);
+            UNROLL for (int v = 0; v < t.vectors; v++) sums[r * t.vectors + v] =
+                v_fma_factor(weights[v], values[r], k, sums[r * t.vectors + v]);
         }
     }
+}
+
+ALWAYS_INLINE void add_to_tile(const esv_product *p, tile t, vec *sums) {
+    ptrdiff_t panel_step = p->panel_step ? p->panel_step : ESV_PANEL, step = p->right_step;
+    const float *left = p->left + (ptrdiff_t)t.row * p->left_step;
+    const float *right = p->right + t.column / ESV_PANEL * panel_step + t.column % ESV_PANEL;
+    int whole = p->depth / FACTORS;
+    ROLLED for (int i = 0; i < whole; i++, left += FACTORS, right += FACTORS * step)
+        add_steps(p, t, left, right, FACTORS, sums);
+    ROLLED for (int i = 0; i < p->depth % FACTORS; i++, left++, right += step)
+        add_steps(p, t, left, right, 1, sums);
+}
+
+ALWAYS_INLINE void store_tile(const esv_product *p, tile t, vec *sums) {
+    ptrdiff_t step = p->out_step;
+    float *out = p->out + t.row * step + t.column;
+    if (p->rectify) {
+        UNROLL for (int i = 0; i < t.rows * t.vectors; i++) sums[i] = v_max(sums[i], v_set(0));
+    }
+    UNROLL for (int r = 0; r < t.rows; r++) {
+        UNROLL for (int v = 0; v < t.vectors; v++)
+            v_store_some(out + r * step + v * LANES, sums[r * t.vectors + v], tile_width(t, v));
+    }
+}
+
+ALWAYS_INLINE void multiply_tile(const esv_product *p, tile t) {
+    vec sums[TILE_SUMS];
+    start_tile(p, t, sums);
+    add_to_tile(p, t, sums);
+    store_tile(p, t, sums);
+}
+
+ALWAYS_INLINE void multiply_columns(const esv_product *p, int column, int vectors, int last_width) {
+    int row = 0;
+    for (; row + TILE_ROWS <= p->rows; row += TILE_ROWS)
+        multiply_tile(p, (tile){row, column, TILE_ROWS, vectors, last_width});
+    if (row + TILE_ROWS / 2 <= p->rows) {
+        multiply_tile(p, (tile){row, column, TILE_ROWS / 2, vectors, last_width});
+        row += TILE_ROWS / 2;
+    }
+    for (; row < p->rows; row++) multiply_tile(p, (tile){row, column, 1, vectors, last_width});
+}
+
+/* Whole tiles of a packed matrix, compiled for its constant step. Returns the columns that are done. */
+__attribute__((noinline)) static int multiply_panels(const esv_product *product) {
+    esv_product p = *product; /* a copy, which no store can alias */
+    p.right_step = ESV_PANEL;
+    int column = 0;
+    for (; column + TILE_COLUMNS <= p.columns; column += TILE_COLUMNS)
+        multiply_columns(&p, column, TILE_VECTORS, LANES);
+    return column;
+}
+
+/* Every tile adds in the same order, so a result does not depend on its place in the matrix. */
+static void multiply(const esv_product *product) {
+    esv_product p = *product;
+    int column = p.right_step == ESV_PANEL ? multiply_panels(product) : 0;
+    for (; column + TILE_COLUMNS <= p.columns; column += TILE_COLUMNS)
+        multiply_columns(&p, column, TILE_VECTORS, LANES);
+    for (; column + LANES < p.columns; column += 2 * LANES)
+        multiply_columns(&p, column, 2, p.columns - column - LANES);
+    if (column < p.columns) multiply_columns(&p, column, 1, p.columns - column);
 }
 
 enum { DOT_ROWS = 4 };

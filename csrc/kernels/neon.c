@@ -22,15 +22,38 @@ typedef float32x4_t vec;
 #define v_max vmaxq_f32
 
 #ifdef __aarch64__
-enum { TILE_ROWS = 6, TILE_VECTORS = 4 };
+enum { TILE_ROWS = 8, TILE_VECTORS = 2 }; /* the fewest cycles in llvm-mca's model of the in-order A53 */
 #define v_div vdivq_f32
 #define v_sum vaddvq_f32
 #define v_largest vmaxvq_f32
 #define sum_of_bits vaddvq_u32
 static inline vec v_fma(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+
+#define FACTORS 4
+typedef vec factors;
+static inline factors f_load(const float *from, int count) { return count > 1 ? v_load(from) : v_set(*from); }
+
+static inline vec v_fma_factor(vec a, factors b, int lane, vec c) {
+    switch (lane) { /* the intrinsic takes only a literal */
+    case 0: return vfmaq_laneq_f32(c, a, b, 0);
+    case 1: return vfmaq_laneq_f32(c, a, b, 1);
+    case 2: return vfmaq_laneq_f32(c, a, b, 2);
+    default: return vfmaq_laneq_f32(c, a, b, 3);
+    }
+}
 #else
 enum { TILE_ROWS = 4, TILE_VECTORS = 2 };
 static inline vec v_fma(vec a, vec b, vec c) { return vmlaq_f32(c, a, b); }
+
+#define FACTORS 2
+typedef float32x2_t factors;
+static inline factors f_load(const float *from, int count) {
+    return count > 1 ? vld1_f32(from) : vld1_dup_f32(from);
+}
+
+static inline vec v_fma_factor(vec a, factors b, int lane, vec c) {
+    return lane ? vmlaq_lane_f32(c, a, b, 1) : vmlaq_lane_f32(c, a, b, 0);
+}
 
 static inline vec v_div(vec a, vec b) {
     vec inverse = vrecpeq_f32(b);

@@ -26,8 +26,8 @@ _Static_assert(WEIGH_AT + ATTENTION == ESV_NETWORK_WEIGHTS, "the header counts t
 
 /* Rows keep zeros on both sides, and the rings hold the rows that a convolution spans. */
 typedef struct {
-    float wide[BLOCK_STEPS + 1][POOLED]; /* a block's shapes, and later its widened outputs */
-    float hidden[BLOCK_STEPS + 3][HIDDEN], mixed[BLOCK_STEPS + 1][HIDDEN];
+    float wide[BLOCK_STEPS + 1][POOLED]; /* a block's shapes, then its context, then its widened outputs */
+    float hidden[BLOCK_STEPS + 3][HIDDEN];
     float edges[TAPS][(EDGE_BANDS + 2) * CHANNELS], inputs[TAPS][ESV_NETWORK_BANDS + 16];
     float means[ESV_NETWORK_BANDS], pooled[2 * POOLED];
     float weight, peak_logit;
@@ -52,22 +52,39 @@ static void dense(const float *layer, const float *in, int in_step, int rows, in
                             .rectify = rectify});
 }
 
+/* With so few columns, wide vectors need a taller tile to keep their sums busy. */
+enum {
+    NARROW_VECTORS = TILE_COLUMNS < (int)CHANNELS ? TILE_VECTORS : CHANNELS / LANES,
+    NARROW_ROWS = TILE_SUMS >= 16 * NARROW_VECTORS ? 16
+    : TILE_SUMS >= 8 * NARROW_VECTORS              ? 8
+                                                   : 4
+};
+
 /* One step, at every second band. Each output reads `depth` values of three rows of a ring. */
-static void convolve(const float *layer, const float *ring, int row_size, int oldest, int channels, int depth,
-                     int bands, float *out) {
-    for (int tap = 0; tap < TAPS; tap++)
-        multiply(&(esv_product){.rows = bands,
-                                .depth = depth,
-                                .columns = CHANNELS,
-                                .left = ring + (oldest + tap) % TAPS * row_size,
-                                .left_step = 2 * channels,
-                                .right = layer + tap * depth * CHANNELS,
-                                .right_step = CHANNELS,
-                                .start = tap ? out : layer + TAPS * depth * CHANNELS,
-                                .start_step = tap ? CHANNELS : 0,
-                                .out = out,
-                                .out_step = CHANNELS,
-                                .rectify = tap == TAPS - 1});
+ALWAYS_INLINE void convolve(const float *layer, const float *ring, int row_size, int oldest, int channels,
+                            int depth, int bands, float *out) {
+    esv_product p = {.depth = depth,
+                     .left_step = 2 * channels,
+                     .right_step = CHANNELS,
+                     .start = layer + TAPS * depth * CHANNELS,
+                     .out = out,
+                     .out_step = CHANNELS,
+                     .rectify = true};
+    const float *rows[TAPS];
+    for (int tap = 0; tap < TAPS; tap++) rows[tap] = ring + (oldest + tap) % TAPS * row_size;
+    ROLLED for (int band = 0; band < bands; band += NARROW_ROWS) {
+        ROLLED for (int column = 0; column < CHANNELS; column += NARROW_VECTORS * LANES) {
+            tile t = {band, column, NARROW_ROWS, NARROW_VECTORS, LANES};
+            vec sums[TILE_SUMS];
+            start_tile(&p, t, sums);
+            ROLLED for (int tap = 0; tap < TAPS; tap++) {
+                p.left = rows[tap];
+                p.right = layer + tap * depth * CHANNELS;
+                add_to_tile(&p, t, sums);
+            }
+            store_tile(&p, t, sums);
+        }
+    }
 }
 
 /* The next speech frame less the mean, or zeros after the last. Returns whether there was one. */
@@ -96,27 +113,45 @@ static bool make_edges(const float *network, const esv_spectrogram *s, network_w
 }
 
 /* A running softmax: the sums are scaled down whenever a larger logit turns up. */
-static void pool(network_work *w, const float *outputs, float logit) {
-    float peak = larger(w->peak_logit, logit), fade = peak > w->peak_logit ? expf(w->peak_logit - peak) : 1;
-    float weight = expf(larger(logit - peak, -60));
-    EACH_VECTOR (i, POOLED) {
-        vec x = v_load(outputs + i), share = v_mul(x, v_set(weight));
-        v_store(w->pooled + i, v_fma(v_load(w->pooled + i), v_set(fade), share));
-        v_store(w->pooled + POOLED + i, v_fma(v_load(w->pooled + POOLED + i), v_set(fade), v_mul(share, x)));
+static void pool(network_work *w, float *logits, int steps) {
+    float peak = w->peak_logit;
+    for (int t = 0; t < steps; t++) peak = larger(peak, logits[t]);
+    float fade = expf(w->peak_logit - peak), *weights = logits;
+    EACH_VECTOR (t, steps) {
+        vec below = v_sub(v_load_some(logits + t, steps - t), v_set(peak));
+        v_store_some(weights + t, v_exp(v_min(v_max(below, v_set(-60)), v_set(0))), steps - t);
     }
-    w->weight = w->weight * fade + weight;
+    for (int i = 0; i < POOLED; i += TILE_COLUMNS) {
+        vec sums[TILE_VECTORS], squares[TILE_VECTORS];
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+            sums[v] = v_mul(v_load(w->pooled + i + v * LANES), v_set(fade));
+            squares[v] = v_mul(v_load(w->pooled + POOLED + i + v * LANES), v_set(fade));
+        }
+        ROLLED for (int t = 0; t < steps; t++) {
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+                vec x = v_load(w->wide[t] + i + v * LANES), share = v_mul(x, v_set(weights[t]));
+                sums[v] = v_add(sums[v], share);
+                squares[v] = v_fma(share, x, squares[v]);
+            }
+        }
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+            v_store(w->pooled + i + v * LANES, sums[v]);
+            v_store(w->pooled + POOLED + i + v * LANES, squares[v]);
+        }
+    }
+    w->weight = w->weight * fade + total(weights, steps);
     w->peak_logit = peak;
 }
 
-/* `hidden` holds the steps, with one more on each side. */
+/* `hidden` holds the steps, with one more on each side. All but its last two rows are used up. */
 static void pool_steps(const float *network, network_work *w, int steps) {
-    float *hidden = (float *)w->hidden, *mixed = (float *)w->mixed, *wide = (float *)w->wide;
-    dense(network + CONTEXT_AT, hidden, HIDDEN, steps, TAPS * HIDDEN, HIDDEN, true, mixed);
-    add_scaled(mixed, 1, hidden + HIDDEN, steps * HIDDEN);
-    dense(network + WIDEN_AT, mixed, HIDDEN, steps, HIDDEN, POOLED, true, wide);
-    dense(network + ATTEND_AT, wide, POOLED, steps, POOLED, ATTENTION, true, mixed);
-    for (int t = 0; t < steps; t++)
-        pool(w, w->wide[t], dot(mixed + t * ATTENTION, network + WEIGH_AT, ATTENTION));
+    float *hidden = (float *)w->hidden, *wide = (float *)w->wide, logits[BLOCK_STEPS + 1];
+    dense(network + CONTEXT_AT, hidden, HIDDEN, steps, TAPS * HIDDEN, HIDDEN, true, wide);
+    EACH_VECTOR (i, steps * HIDDEN) v_store(hidden + i, v_add(v_load(wide + i), v_load(hidden + HIDDEN + i)));
+    dense(network + WIDEN_AT, hidden, HIDDEN, steps, HIDDEN, POOLED, true, wide);
+    dense(network + ATTEND_AT, wide, POOLED, steps, POOLED, ATTENTION, true, hidden);
+    for (int t = 0; t < steps; t++) logits[t] = dot(hidden + t * ATTENTION, network + WEIGH_AT, ATTENTION);
+    pool(w, logits, steps);
 }
 
 /* At least one frame must be speech. */
