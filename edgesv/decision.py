@@ -14,6 +14,8 @@ EXPLANATIONS = {
     "different_voice": "the voice does not match",
     "wrong_phrase": "that is not the pass-phrase",
     "nobody_enrolled": "nobody is enrolled",
+    "near_miss": "that was close; say it again",
+    "locked_out": "too many tries have failed; wait",
 }
 
 

@@ -40,9 +40,7 @@ class FusedScorer:
 
     def learn(self, attempts: Mapping[str, Sequence[Speech]]) -> None:
         for name, own in attempts.items():
-            person, enrolled = self._print(name), self.enrolled(name)
-            for speech in own:
-                person = self._records.learnt(person, enrolled, self._take(speech))
+            person, enrolled = self._learnt(name, own), self.enrolled(name)
             if not self._store.has_record(name, "enrolled"):
                 self._store.write(name, "enrolled", enrolled)
             self._keep(name, person)
@@ -74,8 +72,17 @@ class FusedScorer:
         names, directions = self._index
         return [names[row] for row in self._take(speech).shortlist(directions)]
 
-    def compare(self, names: Sequence[str], speech: Speech) -> Evidence:
-        return self._door.compare(self._take(speech), list(map(self._print, names)))
+    def compare(
+        self, names: Sequence[str], speech: Speech, unsaved: Mapping[str, Sequence[Speech]] | None = None
+    ) -> Evidence:
+        people = [self._learnt(name, (unsaved or {}).get(name, ())) for name in names]
+        return self._door.compare(self._take(speech), people)
+
+    def _learnt(self, name: str, attempts: Sequence[Speech]) -> bytes:
+        person = self._print(name)
+        for speech in attempts:
+            person = self._records.learnt(person, self.enrolled(name), self._take(speech))
+        return person
 
     def _take(self, speech: Speech) -> Take:
         return Take(self._records.ubm, speech.segments)

@@ -19,6 +19,7 @@ class Ruling(NamedTuple):
     decision: Decision
     # The claimed person. With no claim, the best match even if rejected, or None if nobody was scored.
     who: Who | None
+    on_phrase: bool = False  # it was scored, and no phrase check ruled everyone out
 
 
 @dataclass

@@ -108,8 +108,14 @@ class Roster:
     def candidates(self, speech: Speech) -> list[str]:
         return self._view().scorer.candidates(speech)
 
-    def compare(self, names: Sequence[str], speech: Speech) -> Evidence:
-        return self._view().scorer.compare(names, speech)
+    def compare(self, names: Sequence[str], speech: Speech, unsaved: Batch | None = None) -> Evidence:
+        scorer = self._view().scorer
+        if unsaved and isinstance(scorer, FusedScorer):
+            heard = {
+                who.name: own for who, own in unsaved.learn.items() if who.name in names and self._still(who)
+            }
+            return scorer.compare(names, speech, heard)
+        return scorer.compare(names, speech)
 
     def calibrated_setup(self) -> Setup:
         return self._view().setup

@@ -159,8 +159,8 @@ class Verifier:
         """The streaming form of `hear`."""
         return Listener(self._require_roster().setup.frontend, rate)
 
-    def decide(self, claim: str | None, speech: Speech) -> Ruling:
-        """Verifies a claim, or with None identifies. It writes nothing."""
+    def decide(self, claim: str | None, speech: Speech, unsaved: Batch | None = None) -> Ruling:
+        """Verifies a claim, or with None identifies, as if people had learnt `unsaved`. It writes nothing."""
         with self._transaction() as roster:
             who = None if claim is None else roster.who(claim)
             claim = who.name if who else None
@@ -171,17 +171,18 @@ class Verifier:
                 return Ruling(Decision("retry", claim, None, threshold, speech.retry_reason), who)
             if not names:
                 return Ruling(Decision("reject", None, None, threshold, "nobody_enrolled"), None)
-            evidence = roster.compare(names, speech)
+            evidence = roster.compare(names, speech, unsaved)
             near_miss = roster.threshold(LOOSEST_RATE) if speech.coarse else math.inf
             best, reason = judge(evidence, threshold)
             who = who or roster.who(names[best])
         if not math.isfinite(score := float(evidence["score"][best])):
             raise roster.store.damaged("a score is not a number")
+        on_phrase = not evidence["veto"].all()
         if not reason:
-            return Ruling(Decision("accept", names[best], score, threshold, None), who)
+            return Ruling(Decision("accept", names[best], score, threshold, None), who, on_phrase)
         if score >= near_miss:
-            return Ruling(Decision("retry", claim, score, threshold, "low_resolution"), who)
-        return Ruling(Decision("reject", claim, score, threshold, reason), who)
+            return Ruling(Decision("retry", claim, score, threshold, "low_resolution"), who, on_phrase)
+        return Ruling(Decision("reject", claim, score, threshold, reason), who, on_phrase)
 
     def who(self, name: str) -> Who:
         """Raises UnknownPersonError if there is no such person."""
