@@ -2,6 +2,7 @@
 
 from .decision import Decision
 from .errors import AudioError, EnrollmentError, Error, ModelError, StoreError, UnknownPersonError
+from .policy import Policy, PolicySettings, Verdict
 from .sessions import Attempt, Enrollment
 from .store import Person
 from .verifier import Verifier
@@ -16,7 +17,10 @@ __all__ = [
     "Error",
     "ModelError",
     "Person",
+    "Policy",
+    "PolicySettings",
     "StoreError",
     "UnknownPersonError",
+    "Verdict",
     "Verifier",
 ]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from .choices import Setup
+from .core import Frontend
 from .decision import Decision
 from .door import judge
 from .enrollment import Takes, check_name, normal_name
@@ -79,6 +80,11 @@ class Verifier:
     @property
     def system(self) -> str:
         return self._setup.system
+
+    @property
+    def frontend(self) -> Frontend:
+        """The store's, or the one that the first enrolment will give it."""
+        return self._setup.frontend
 
     def stored_setup(self) -> Setup:
         """The model, mode, system and calibration of a store that exists."""

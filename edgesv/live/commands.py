@@ -37,6 +37,8 @@ def add_commands(command: Callable[..., ArgumentParser]) -> None:
     configured("claim", "tell the running loop who is about to speak").add_argument("name", metavar="NAME")
     add_microphone_options(configured("doctor", "check the microphone, store and processor"))
 
+    configured("audit", "print the log of attempts, oldest first")
+
     sub = configured("unblock", "clear a lock-out")
     sub.add_argument("name", nargs="?", metavar="NAME", help="default: everyone, and the door")
 

@@ -1,0 +1,113 @@
+"""What the live door's commands do."""
+
+import json
+from argparse import Namespace
+from contextlib import suppress
+from dataclasses import replace
+
+from ..commands import EXIT_STATUS, Result
+from ..decision import Decision
+from ..errors import Error
+from ..policy import Policy
+from ..store import Person, timestamp
+from ..verifier import Verifier
+from . import prompts
+from .config import Config, load_config
+from .control import send_claim
+from .doctor import examine
+from .loop import Loop
+from .microphone import Microphone
+from .sources import Event, Source, from_file, from_pipe
+
+_USUAL_RATE = 16000
+
+
+def _config(args: Namespace) -> Config:
+    """The file's settings, then the command line's."""
+    path = getattr(args, "config", None)
+    config = Config() if path is None else load_config(path)
+
+    def given(*keys: str) -> dict[str, object]:
+        return {key: value for key in keys if (value := getattr(args, key, None)) is not None}
+
+    microphone = replace(config.microphone, **given("device", "channel", "rate"))  # type: ignore[arg-type]
+    return replace(config, microphone=microphone, **given("store", "false_accept_rate"))  # type: ignore[arg-type]
+
+
+def _recording(args: Namespace, config: Config) -> Source | None:
+    if args.input is None:
+        return None
+    if args.device:
+        raise Error("choose either --input or --device")
+    if args.input != "-":
+        return from_file(args.input, config.microphone.channel)
+    if (args.channel or 1) != 1:
+        raise Error("--input - is mono, so it has no other --channel")
+    return from_pipe(0, args.rate or _USUAL_RATE)
+
+
+def _source(args: Namespace, config: Config, rate: int) -> Source:
+    return _recording(args, config) or Microphone(config.microphone, rate, persist=False).listen()
+
+
+def _print(event: Event) -> None:
+    # A reader that has gone must not close the door.
+    with suppress(OSError):
+        print(json.dumps(event), flush=True)
+
+
+def run(args: Namespace) -> Result:
+    config = _config(args)
+    source = _recording(args, config)
+    with Loop(config, _print) as loop, suppress(KeyboardInterrupt):
+        loop.run(source)
+    stopped = Event(event="stopped", time=timestamp())
+    return Result(json.dumps(stopped), stopped)
+
+
+def claim(args: Namespace) -> Result:
+    event = send_claim(_config(args).socket_path, args.name)
+    if event["event"] == "claim":
+        return Result(f"{event['name']} may speak within {event['seconds']:g} s", event)
+    return Result(
+        f"{event['name']} is locked out for {event['wait_seconds']:g} s", event, EXIT_STATUS["reject"]
+    )
+
+
+def unblock(args: Namespace) -> Result:
+    with Verifier(_config(args).store) as door:
+        Policy(door).unblock(args.name)
+    return Result(f"unblocked {args.name or 'everyone'}", {"unblocked": args.name})
+
+
+def unlearn(args: Namespace) -> Result:
+    with Verifier(_config(args).store) as door:
+        changed = Policy(door).unlearn(args.name)
+    return Result(f"{args.name or 'everyone'} is as enrolled", {"unlearnt": changed})
+
+
+def audit(args: Namespace) -> Result:
+    with Verifier(_config(args).store) as door:
+        lines = door.audit_log()
+    return Result("\n".join(map(json.dumps, lines)) or "the audit log is empty", lines)
+
+
+def doctor(args: Namespace) -> Result:
+    config = _config(args)
+    findings = list(examine(config, _source(args, config, _USUAL_RATE)))
+    passed = all(finding.status != "failed" for finding in findings)
+    text = "\n".join(f"{status:9}{part:12}{message}" for part, status, message in findings)
+    data = {"passed": passed, "findings": [finding._asdict() for finding in findings]}
+    return Result(text, data, 0 if passed else EXIT_STATUS["error"])
+
+
+def enroll(door: Verifier, args: Namespace) -> Person:
+    rate = door.frontend.settings.sample_rate
+    enrollment = door.begin_enrollment(args.name, rate, replace=args.replace, add=args.add)
+    return prompts.enroll(enrollment, _source(args, _config(args), rate), door.frontend, door.mode)
+
+
+def attempt(door: Verifier, name: str | None, args: Namespace) -> Decision:
+    config = _config(args)
+    source = _source(args, config, door.frontend.settings.sample_rate)
+    return prompts.attempt(door, name, source, config.microphone.pause_seconds)

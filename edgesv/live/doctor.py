@@ -1,0 +1,108 @@
+"""Checks of a door's parts. Each finding says how to fix what is wrong."""
+
+import os
+import platform
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..core import BEST_KERNEL
+from ..errors import Error
+from ..verifier import Verifier
+from .config import Config
+from .gpio import Button, Relay
+from .sources import Block, Source, decibels
+
+_LISTEN_SECONDS = 2
+_FAINT_DB = -85
+_LOUD_DB = -30
+
+
+class Finding(NamedTuple):
+    part: str
+    status: Literal["ok", "warning", "failed"]
+    message: str
+
+
+_Findings = Iterator[tuple[Literal["ok", "warning", "failed"], str]]
+
+
+def _processor() -> _Findings:
+    machine = platform.machine()
+    if BEST_KERNEL == "plain" and machine.startswith(("armv7", "armv8", "aarch64")):
+        yield "warning", f"{machine} runs the plain kernel; install the wheel for this board to use NEON"
+    else:
+        yield "ok", f"{machine}, {BEST_KERNEL} kernel"
+
+
+def _store(config: Config) -> _Findings:
+    path = Path(config.store)
+    with Verifier(path) as door:
+        if not os.path.lexists(path):
+            yield "warning", f"there is no store at {config.store!r}; `edgesv enroll NAME` creates it"
+            return
+        people = len(door.people())
+        yield "ok" if people else "warning", f"{config.store!r}: {people} enrolled, {door.mode} mode"
+    if not (os.access(path, os.W_OK) and os.access(path.absolute().parent, os.W_OK)):
+        yield "warning", "it or its folder is read-only, so lock-outs and learning end with each restart"
+    if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+        yield "warning", "other users may read its voiceprints; chmod it to 600"
+
+
+def _microphone(source: Source) -> _Findings:
+    blocks: list[Block] = []
+    with closing(source):
+        for item in source:
+            if isinstance(item, Block):
+                blocks.append(item._replace(samples=item.samples.copy()))
+                if sum(len(block.samples) for block in blocks) >= _LISTEN_SECONDS * item.rate:
+                    break
+            elif item and item["event"] == "microphone":
+                others = ", ".join(map(repr, item["available"]))
+                yield "ok", f"{item['device']!r} at {item['rate']} Hz; available: {others}"
+    if not blocks:
+        raise Error("it gave no audio")
+    samples = np.concatenate([block.samples for block in blocks])
+    level = decibels(samples)
+    if not np.ptp(samples):
+        yield "warning", "digital silence; unmute it with alsamixer, or try another --channel"
+    elif np.mean(np.abs(samples) > 0.99) > 0.001:
+        yield "warning", "the sound clips; lower the gain with alsamixer"
+    elif level < _FAINT_DB:
+        yield (
+            "warning",
+            f"only {level:.0f} dB; if speech is not heard, raise the gain or try another --channel",
+        )
+    elif level > _LOUD_DB:
+        yield "warning", f"{level:.0f} dB; if nobody spoke, lower the gain or move it from the noise"
+    else:
+        yield "ok", f"level {level:.0f} dB"
+    if any(block.gap for block in blocks):
+        yield "warning", "samples were lost; the board is too busy, or the USB port too weak"
+
+
+def _line(part: Callable[[], Relay | Button]) -> _Findings:
+    part().close()
+    yield "ok", "its line is free"
+
+
+def examine(config: Config, source: Source) -> Iterator[Finding]:
+    checks = {"processor": _processor(), "store": _store(config), "microphone": _microphone(source)}
+    if config.relay:
+        checks["relay"] = _line(partial(Relay, config.relay))
+    if config.button:
+        checks["button"] = _line(partial(Button, config.button))
+    if config.mqtt:
+        from .mqtt import probe
+
+        checks["mqtt"] = (("ok", probe(settings)) for settings in [config.mqtt])
+    for part, check in checks.items():
+        try:
+            yield from (Finding(part, *found) for found in check)
+        except Error as error:
+            yield Finding(part, "failed", str(error))

@@ -1,0 +1,107 @@
+"""A relay and a button, through gpiod 2."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from ..errors import Error
+from .config import ButtonSettings, RelaySettings
+
+_DEBOUNCE = timedelta(milliseconds=10)
+
+
+def _gpiod() -> Any:
+    try:
+        import gpiod
+        import gpiod.line
+    except ImportError:
+        raise Error("a relay or a button needs gpiod 2: pip install 'edgesv[gpio]'") from None
+    return gpiod
+
+
+@contextmanager
+def _errors(settings: RelaySettings | ButtonSettings) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise Error(f"cannot use line {settings.line!r} of {settings.chip!r}: {cause}") from None
+
+
+def _request(settings: RelaySettings | ButtonSettings, **options: object) -> Any:
+    gpiod = _gpiod()
+    line = gpiod.LineSettings(active_low=settings.active_low, **options)
+    with _errors(settings):
+        return gpiod.request_lines(settings.chip, consumer="edgesv", config={settings.line: line})
+
+
+class Relay:
+    """A timer ends each pulse, so a busy or stuck loop cannot hold the door open."""
+
+    def __init__(self, settings: RelaySettings) -> None:
+        line = _gpiod().line
+        self._settings, self._values = settings, line.Value
+        self._lock = threading.RLock()
+        self._timer: threading.Timer | None = None
+        self._failure: Error | None = None
+        self._closed = False
+        # The level goes with the request, so the line is never driven the other way first.
+        self._request = _request(settings, direction=line.Direction.OUTPUT, output_value=line.Value.INACTIVE)
+
+    def pulse(self) -> None:
+        with self._lock:
+            if self._closed:
+                return
+            if self._timer:
+                self._timer.cancel()
+            self._timer = threading.Timer(self._settings.pulse_seconds, self._end_pulse)
+            self._timer.start()
+            self._set(self._values.ACTIVE)
+
+    def check(self) -> None:
+        """Raises if a pulse could not be ended."""
+        if self._failure:
+            raise self._failure
+
+    def close(self) -> None:
+        with self._lock:
+            if self._closed:
+                return
+            if self._timer:
+                self._timer.cancel()
+            self._timer, self._closed = None, True
+            try:
+                self._set(self._values.INACTIVE)  # a Raspberry Pi keeps a released line's level
+            finally:
+                self._request.release()
+
+    def _end_pulse(self) -> None:
+        with self._lock:
+            try:
+                if self._timer is threading.current_thread():
+                    self._set(self._values.INACTIVE)
+            except Error as error:
+                self._failure = error
+
+    def _set(self, value: object) -> None:
+        with _errors(self._settings):
+            self._request.set_value(self._settings.line, value)
+
+
+class Button:
+    def __init__(self, settings: ButtonSettings) -> None:
+        line = _gpiod().line
+        self._settings, self._active = settings, line.Value.ACTIVE
+        bias = line.Bias.PULL_UP if settings.active_low else line.Bias.PULL_DOWN
+        self._request = _request(
+            settings, direction=line.Direction.INPUT, bias=bias, debounce_period=_DEBOUNCE
+        )
+
+    def is_pressed(self) -> bool:
+        with _errors(self._settings):
+            return bool(self._request.get_value(self._settings.line) == self._active)
+
+    def close(self) -> None:
+        self._request.release()

@@ -1,0 +1,237 @@
+"""The running door: from blocks of audio and claims to verdicts, the relay and events."""
+
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from ..errors import AudioError, Error, StoreError, UnknownPersonError
+from ..policy import Policy, Verdict
+from ..store import timestamp
+from ..verifier import Verifier
+from .config import Config
+from .control import Control
+from .gpio import Button, Relay
+from .microphone import Microphone
+from .sources import Block, Event, Source
+from .systemd import notify
+from .utterances import NOT_SPEECH, Utterance, Utterances
+
+_WATCHDOG_SECONDS = 1
+
+
+@dataclass
+class _Claim:
+    name: str
+    expires: float
+    tries_left: int
+
+
+class _Clock:
+    """Monotonic time, which audio moves ahead when it comes faster than it was spoken."""
+
+    def __init__(self) -> None:
+        self._heard, self._lead = time.monotonic(), 0.0
+
+    def __call__(self) -> float:
+        return time.monotonic() + self._lead
+
+    def hear(self, seconds: float) -> None:
+        self._heard += seconds
+        self._lead = max(self._lead, self._heard - time.monotonic())
+
+
+@contextmanager
+def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """Left to their defaults, they would end the process with the relay as it was."""
+    with ExitStack() as handlers:
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT:
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    signal.signal(number, lambda *_: stop())
+                    handlers.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+class Loop:
+    """`on_event` gets each event, one at a time. `claim` and `stop` may be called from any thread."""
+
+    def __init__(self, config: Config, on_event: Callable[[Event], object]) -> None:
+        self._config, self._on_event = config, on_event
+        self._clock = _Clock()
+        self._lock = threading.RLock()
+        self._stopping = False
+        self._claim: _Claim | None = None
+        self._pressed_at = -math.inf
+        self._store_works = True
+        self._fed_at = -math.inf
+        self._publish: Callable[[Event], None] = lambda _: None
+        with ExitStack() as parts:
+            # First, so that the lock is at its safe level even if the store cannot be opened.
+            self._relay = config.relay and parts.enter_context(closing(Relay(config.relay)))
+            self._button = config.button and parts.enter_context(closing(Button(config.button)))
+            self._door = parts.enter_context(
+                Verifier(config.store, false_accept_rate=config.false_accept_rate)
+            )
+            self._frontend = self._door.stored_setup().frontend
+            self._utterances = Utterances(self._frontend, config.microphone.pause_seconds)
+            self._policy = Policy(self._door, config.policy, clock=self._clock, on_error=self._report)
+            parts.enter_context(self._policy)
+            self._take_claims(parts)
+            if config.mqtt:
+                from .mqtt import Mqtt
+
+                mqtt = parts.enter_context(closing(Mqtt(config.mqtt, self.claim, self._emit)))
+                self._publish = mqtt.publish
+                mqtt.start()
+            self._parts = parts.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Releases the relay, and saves what waits."""
+        self.stop()
+        with self._parts:
+            if self._relay:
+                self._relay.close()  # before anything that may wait
+
+    def stop(self) -> None:
+        """Makes `run` return. It is safe in a signal handler."""
+        self._stopping = True
+
+    def claim(self, name: str) -> Event:
+        """Says who is about to speak. Returns the "claim" or "claim_refused" event, or raises."""
+        with self._lock:
+            self._claim = None  # whoever claimed before has left the reader
+            try:
+                name = self._door.who(name).name
+                wait = self._policy.wait_seconds(name)
+            except Error as error:
+                # Without the name, which may be a mistyped PIN.
+                unknown = isinstance(error, UnknownPersonError)
+                self._emit(Event(event="claim_refused", reason="unknown_name" if unknown else "error"))
+                raise
+            if wait:
+                return self._emit(
+                    Event(event="claim_refused", reason="locked_out", name=name, wait_seconds=wait)
+                )
+            rules = self._config.door
+            self._claim = _Claim(name, self._clock() + rules.claim_seconds, rules.tries)
+            return self._emit(Event(event="claim", name=name, seconds=rules.claim_seconds))
+
+    def run(self, source: Source | None = None) -> None:
+        """Listens to the config's microphone, or to `source`, until `stop` or the end of the source."""
+        recorded = source is not None
+        rate = self._frontend.settings.sample_rate
+        source = source or Microphone(self._config.microphone, rate, persist=True).listen()
+        with _on_signals(self.stop), closing(source):
+            notify("READY=1")
+            self._emit(Event(event="ready", mode=self._door.mode))
+            for item in source:
+                if self._stopping:
+                    return
+                with self._lock:
+                    if isinstance(item, Block):
+                        self._hear(item, recorded)
+                    elif item:
+                        if item["event"] == "microphone_lost":
+                            self._utterances.reset()
+                        self._emit(item)
+                    self._keep_house()
+        with self._lock:
+            for utterance in self._utterances.finish():
+                self._decide(utterance)
+
+    def _take_claims(self, parts: ExitStack) -> None:
+        config = self._config
+        try:
+            control = Control(config.socket_path, 0o660 if config.socket else 0o600, self.claim)
+            parts.enter_context(closing(control))
+        except Error as error:
+            if config.socket or config.relay or not config.door.hands_free:
+                raise
+            self._report(error)
+
+    def _hear(self, block: Block, recorded: bool) -> None:
+        if recorded:
+            self._clock.hear(len(block.samples) / block.rate)
+        if self._button and self._button.is_pressed():
+            self._pressed_at = self._clock()
+        try:
+            for utterance in self._utterances.feed(block):
+                self._decide(utterance)
+        except AudioError as error:
+            if recorded:
+                raise
+            self._utterances.reset()
+            self._report(error)
+            return
+        if self._store_works and time.monotonic() - self._fed_at >= _WATCHDOG_SECONDS:
+            self._fed_at = time.monotonic()
+            notify("WATCHDOG=1")
+
+    def _keep_house(self) -> None:
+        if self._relay:
+            self._relay.check()
+        self._expire_claim(self._clock() - self._utterances.open_seconds)
+        self._policy.tick()
+
+    def _expire_claim(self, began: float) -> None:
+        """A claim holds for an utterance that began in time."""
+        if (claim := self._claim) and began > claim.expires:
+            self._claim = None
+            self._emit(Event(event="claim_expired", name=claim.name))
+
+    def _decide(self, utterance: Utterance) -> None:
+        began, rules = self._clock() - utterance.seconds, self._config.door
+        self._expire_claim(began)
+        claim, pressed = self._claim, began <= self._pressed_at + rules.claim_seconds
+        if not (claim or (rules.hands_free and (pressed or not self._button))):
+            return
+        try:
+            if claim:
+                verdict = self._policy.verify(claim.name, utterance.audio, learn=not utterance.gap)
+            else:
+                verdict = self._policy.identify(utterance.audio, learn=not utterance.gap)
+        except (StoreError, UnknownPersonError) as error:
+            self._claim, self._store_works = None, not isinstance(error, StoreError)
+            self._report(error)
+            return
+        self._store_works = True
+        # Unasked, a short sound is more likely a cough or a door than a person to be answered.
+        if verdict.reason in NOT_SPEECH or (verdict.reason == "too_little_speech" and not (claim or pressed)):
+            return
+        if verdict.unlock and self._relay:
+            self._relay.pulse()
+        if claim and verdict.reason != "too_little_speech":
+            self._use_try(claim, verdict)
+        tries_left = self._claim.tries_left if self._claim else 0
+        self._emit(Event(event="decision", **asdict(verdict), claimed=bool(claim), tries_left=tries_left))
+
+    def _use_try(self, claim: _Claim, verdict: Verdict) -> None:
+        claim.tries_left -= 1
+        claim.expires = self._clock() + self._config.door.claim_seconds
+        if verdict.accepted or verdict.wait_seconds or not claim.tries_left:
+            self._claim = None
+
+    def _report(self, error: Error) -> None:
+        self._emit(Event(event="error", message=str(error)))
+
+    def _emit(self, event: Event) -> Event:
+        event = event | {"time": timestamp()}
+        with self._lock:
+            self._publish(event)
+            try:
+                self._on_event(dict(event))
+            except Exception:  # a fault in a kiosk's screen must not stop the door
+                logging.getLogger("edgesv").exception("on_event failed")
+        return event

@@ -1,0 +1,106 @@
+"""Enrolment and single attempts at the microphone, with prompts and a level meter on stderr."""
+
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+
+from ..core import Frontend
+from ..decision import Decision
+from ..errors import EnrollmentError
+from ..listening import Speech
+from ..sessions import Enrollment
+from ..store import Person
+from ..verifier import Verifier
+from .sources import Block, Source, decibels
+from .utterances import NOT_SPEECH, Utterance, Utterances
+
+_PATIENCE_SECONDS = 15
+_MAX_REFUSALS = 5
+_METER_WIDTH = 30
+_ASK = {"phrase": "Say your pass-phrase", "free": "Speak"}
+
+
+def _say(text: str) -> None:
+    print("\r\033[K" * sys.stderr.isatty() + text, file=sys.stderr, flush=True)
+
+
+def _show_level(block: Block) -> None:
+    if sys.stderr.isatty() and len(block.samples):
+        level = max(decibels(block.samples), -90)
+        bar = "#" * math.ceil(_METER_WIDTH * min(1, (level + 90) / 90))
+        print(f"\r[{bar:{_METER_WIDTH}}] {level:4.0f} dB", end="", file=sys.stderr, flush=True)
+
+
+class _Ear:
+    """Gives utterances until the source ends, or nobody has answered the last prompt for a while."""
+
+    def __init__(self, source: Source, frontend: Frontend, pause_seconds: float, first_prompt: str) -> None:
+        self._source, self._utterances = source, Utterances(frontend, pause_seconds)
+        self._first_prompt = first_prompt
+        self._waited = 0.0
+
+    def prompt(self, text: str) -> None:
+        self._waited = 0
+        _say(text)
+
+    def __iter__(self) -> Iterator[Utterance]:
+        for block in (item for item in self._source if isinstance(item, Block)):
+            if self._first_prompt:  # only now, or the first word could come before the microphone is open
+                self.prompt(self._first_prompt)
+                self._first_prompt = ""
+            _show_level(block)
+            yield from self._utterances.feed(block)
+            self._waited += len(block.samples) / block.rate
+            if self._waited - self._utterances.open_seconds > _PATIENCE_SECONDS:
+                return
+        yield from self._utterances.finish()
+
+
+def _add_take(enrollment: Enrollment, utterance: Utterance) -> Person | None:
+    if utterance.gap:
+        raise EnrollmentError("the microphone lost part of that take", "gap")
+    enrollment.feed(utterance.samples)
+    return enrollment.finish() if enrollment.end_take() == 100 else None
+
+
+def enroll(enrollment: Enrollment, source: Source, frontend: Frontend, mode: str) -> Person:
+    first = "Say your pass-phrase, then wait." if mode == "phrase" else "Speak for about 20 seconds."
+    again = "Say it again." if mode == "phrase" else "Go on."
+    ear, refusals = _Ear(source, frontend, 0.7, first), 0
+    with closing(source):
+        for utterance in ear:
+            try:
+                if person := _add_take(enrollment, utterance):
+                    _say("100%")
+                    return person
+                ear.prompt(f"{enrollment.percent}%. {again}")
+            except EnrollmentError as error:
+                if error.reason in (*NOT_SPEECH, "too_little_speech") and enrollment.percent < 100:
+                    if error.reason not in NOT_SPEECH and mode == "phrase":
+                        _say(f"That was too short. {again}")
+                    continue
+                if (refusals := refusals + 1) == _MAX_REFUSALS:
+                    raise
+                ear.prompt(f"{error}. {again}")
+    if not enrollment.percent:
+        raise EnrollmentError(
+            "no usable speech was heard; `edgesv doctor` checks the microphone", "no_speech"
+        )
+    return enrollment.finish()
+
+
+def attempt(door: Verifier, name: str | None, source: Source, pause_seconds: float) -> Decision:
+    setup = door.stored_setup()
+    if name is not None:
+        door.who(name)
+    speech = Speech([], "no_speech")
+    with closing(source):
+        for utterance in _Ear(source, setup.frontend, pause_seconds, f"{_ASK[setup.mode]}."):
+            heard = door.hear(utterance.audio)
+            speech = speech if heard.retry_reason == "no_speech" else heard
+            if heard.retry_reason not in (*NOT_SPEECH, "too_little_speech"):
+                break
+    if sys.stderr.isatty():
+        _say("")
+    return door.decide(name, speech).decision

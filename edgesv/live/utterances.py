@@ -1,0 +1,88 @@
+"""Endless audio at any rate, cut into utterances at the model's rate by the core's endpointer."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..binding import Floats, Memory, check, ffi, floats, lib
+from ..core import Frontend
+from ..errors import AudioError
+from ..listening import Listener
+from .sources import Block
+
+LONGEST_SECONDS = 10
+NOT_SPEECH = "no_speech", "not_speech"  # reasons that nobody is waiting to be told
+
+
+class Utterance(NamedTuple):
+    samples: Floats
+    rate: int
+    gap: bool
+
+    @property
+    def audio(self) -> tuple[Floats, int]:
+        return self.samples, self.rate
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate
+
+
+class Utterances:
+    def __init__(self, frontend: Frontend, pause_seconds: float) -> None:
+        self._frontend, self._pause = frontend, pause_seconds
+        self._rate = frontend.settings.sample_rate
+        self._memory = Memory(lib.esv_endpointer_size(frontend.memory.pointer))
+        self._piece, self._used = ffi.new("esv_piece *"), ffi.new("size_t *")
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets all that was heard."""
+        arguments = self._memory.size, self._frontend.memory.pointer, self._pause, LONGEST_SECONDS
+        check(lib.esv_endpointer_init(self._memory.pointer, *arguments), "endpointer")
+        self._heard = bytearray()
+        self._source_rate: int | None = None
+        self._resampler: Any = None
+        self._since_gap = float("inf")  # samples
+
+    @property
+    def open_seconds(self) -> float:
+        """Of the utterance that is under way."""
+        return len(self._heard) / 4 / self._rate
+
+    def feed(self, block: Block) -> Iterator[Utterance]:
+        if block.rate != self._source_rate:
+            self._start(block.rate)
+        samples = np.ascontiguousarray(block.samples)
+        if block.gap:
+            self._since_gap = 0
+        if self._resampler:
+            samples = self._resampler.resample_chunk(samples)
+        start, done, piece = floats(samples, len(samples)), 0, self._piece
+        while done < len(samples):
+            rest = len(samples) - done
+            status = lib.esv_endpointer_feed(self._memory.pointer, start + done, rest, self._used, piece)
+            check(status, "bad samples", AudioError)
+            done += self._used[0]
+            self._since_gap += self._used[0]
+            if piece.count:
+                self._heard += ffi.buffer(piece.samples, 4 * piece.count)
+            if piece.last:
+                yield from self.finish()
+
+    def finish(self) -> Iterator[Utterance]:
+        """At the end of the audio: the utterance that is under way, if any."""
+        if self._heard:
+            samples, self._heard = np.frombuffer(self._heard, np.float32), bytearray()
+            # The margin covers what waits in the resampler and the endpointer.
+            yield Utterance(samples, self._rate, self._since_gap < len(samples) + self._rate / 10)
+
+    def _start(self, rate: int) -> None:
+        Listener(self._frontend, rate)  # refuses a rate that the model cannot use
+        self.reset()
+        self._source_rate = rate
+        if rate != self._rate:
+            import soxr
+
+            self._resampler = soxr.ResampleStream(rate, self._rate, 1)
