@@ -348,6 +348,29 @@ typedef struct {
 /* Points into a model or an export. The init functions check the values. */
 esv_status esv_model_read(const void *file, esv_model *model);
 
+typedef struct {
+    double threshold_shift; /* from calibration at the door */
+    uint32_t mode, people;
+} esv_export_settings;
+
+/* What esv_door_init, esv_shortlist and esv_compare need of an export. */
+typedef struct {
+    esv_fusion fusion; /* the mode's, with the threshold shifted. Give esv_threshold_at 1 for `people` */
+    esv_mode mode;
+    const esv_site *site;
+    const void *people; /* `count` esv_person records, `step` bytes apart */
+    size_t step;
+    int32_t count;
+    const char *names;
+} esv_export;
+
+/* `ubm` is the export's own mixture. The view points into the file, and is empty after a failure.
+ * ESV_INVALID means an export of another system than the default. */
+esv_status esv_export_read(const void *file, const esv_gmm *ubm, esv_export *view);
+/* These give NULL for an index out of range. A name is UTF-8 that ends in a NUL. */
+const esv_person *esv_export_person(const esv_export *view, int32_t index);
+const char *esv_export_name(const esv_export *view, int32_t index);
+
 #ifdef __cplusplus
 }
 #endif

@@ -73,3 +73,42 @@ esv_status esv_model_read(const void *file, esv_model *model) {
     model->network = esv_file_part(file, "network", &size);
     return !model->network || size == ESV_NETWORK_WEIGHTS * sizeof(float) ? ESV_OK : ESV_DAMAGED;
 }
+
+esv_status esv_export_read(const void *file, const esv_gmm *ubm, esv_export *view) {
+    *view = (esv_export){0};
+    esv_model model;
+    esv_status status = esv_model_read(file, &model);
+    if (status) return status;
+    if (ubm->components != model.settings->components || ubm->dims != 2 * model.settings->frontend.cepstra)
+        return ESV_INVALID;
+    size_t size, step = esv_person_size(ubm), names = 0;
+    const esv_export_settings *door = esv_file_part(file, "door", &size);
+    if (size != sizeof *door || door->mode >= ESV_MODE_COUNT || door->people > INT32_MAX ||
+        !esv_within(door->threshold_shift, -1e6, 1e6))
+        return ESV_DAMAGED;
+    esv_export found = {.mode = (esv_mode)door->mode, .count = (int32_t)door->people, .step = step};
+    found.fusion = model.settings->fusion[door->mode];
+    found.fusion.threshold.level = (float)(found.fusion.threshold.level + door->threshold_shift);
+    found.site = esv_file_part(file, "site", &size);
+    if (!found.site) return ESV_INVALID;
+    if (size != esv_site_size(ubm)) return ESV_DAMAGED;
+    found.people = esv_file_part(file, "people", &size);
+    if (size % step || size / step != door->people) return ESV_DAMAGED;
+    found.names = esv_file_part(file, "names", &size);
+    for (size_t at = 0; at < size; at++) names += !found.names[at];
+    if (names != door->people || (size && found.names[size - 1])) return ESV_DAMAGED;
+    *view = found;
+    return ESV_OK;
+}
+
+const esv_person *esv_export_person(const esv_export *view, int32_t index) {
+    if (index < 0 || index >= view->count) return NULL;
+    return (const esv_person *)((const char *)view->people + (size_t)index * view->step);
+}
+
+const char *esv_export_name(const esv_export *view, int32_t index) {
+    if (index < 0 || index >= view->count) return NULL;
+    const char *name = view->names;
+    while (index) index -= !*name++;
+    return name;
+}

@@ -1,7 +1,17 @@
 """Offline speaker verification for door-entry hardware and kiosks."""
 
+from .backup import restore
 from .decision import Decision
-from .errors import AudioError, EnrollmentError, Error, ModelError, StoreError, UnknownPersonError
+from .errors import (
+    AudioError,
+    DamageError,
+    EnrollmentError,
+    Error,
+    ExportError,
+    ModelError,
+    StoreError,
+    UnknownPersonError,
+)
 from .policy import Policy, PolicySettings, Verdict
 from .sessions import Attempt, Enrollment
 from .store import Person
@@ -11,10 +21,12 @@ __version__ = "0.1.0"
 __all__ = [
     "Attempt",
     "AudioError",
+    "DamageError",
     "Decision",
     "Enrollment",
     "EnrollmentError",
     "Error",
+    "ExportError",
     "ModelError",
     "Person",
     "Policy",
@@ -23,4 +35,5 @@ __all__ = [
     "UnknownPersonError",
     "Verdict",
     "Verifier",
+    "restore",
 ]

@@ -61,6 +61,25 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{prior.name.replace('_', '-')}", type=parse, metavar="VALUE", help=meaning)
 
 
+def _add_upkeep(command: Callable[..., argparse.ArgumentParser]) -> None:
+    command("check", commands.check, "read the whole store, and name any damage")
+    command("backup", commands.backup, "copy the store, even while it is in use").add_argument(
+        "file", metavar="FILE"
+    )
+
+    sub = command("restore", commands.restore, "go back to a backup")
+    sub.add_argument("file", metavar="FILE")
+    sub.add_argument("--force", action="store_true", help="even if the store is missing or unrecognisable")
+
+    sub = command("export", commands.export, "write people to a file, for another door or for C firmware")
+    sub.add_argument("file", metavar="FILE")
+    sub.add_argument("names", nargs="*", metavar="NAME", help="default: everyone")
+
+    sub = command("import", commands.import_people, "add the people in an export")
+    sub.add_argument("file", metavar="FILE")
+    sub.add_argument("--replace", action="store_true", help="replace people of the same names")
+
+
 def _parser() -> argparse.ArgumentParser:
     statuses = "Exit status: 0 accept or success, 1 reject, 2 error, 3 retry."
     parser = argparse.ArgumentParser("edgesv", description="Offline speaker verification.", epilog=statuses)
@@ -99,6 +118,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command("list", commands.list_people, "list the enrolled people")
     command("remove", commands.remove, "erase a person").add_argument("name", metavar="NAME")
+    _add_upkeep(command)
     _add_training(command("train", commands.train, "train a model", argparse.SUPPRESS))
 
     sub = command(

@@ -5,6 +5,7 @@ from argparse import Namespace
 from dataclasses import asdict, fields, replace
 from typing import NamedTuple
 
+from .backup import restore as restore_store
 from .choices import Setup
 from .core import BEST_KERNEL
 from .decision import EXPLANATIONS, Decision
@@ -80,6 +81,36 @@ def remove(args: Namespace) -> Result:
     with Verifier(args.store) as door:
         door.remove(args.name)
     return Result(f"removed {args.name}", {"removed": args.name})
+
+
+def _handled(verb: str, names: list[str], where: str) -> Result:
+    people = "1 person" if len(names) == 1 else f"{len(names):,} people"
+    return Result(f"{verb.replace('_', ' ')} {people}{where}", {verb: names})
+
+
+def check(args: Namespace) -> Result:
+    with Verifier(args.store) as door:
+        return _handled("checked", door.check(), "; nothing is damaged")
+
+
+def backup(args: Namespace) -> Result:
+    with Verifier(args.store) as door:
+        return _handled("backed_up", door.backup(args.file), f" to {args.file}")
+
+
+def restore(args: Namespace) -> Result:
+    names = restore_store(args.file, args.store, force=args.force)
+    return _handled("restored", names, "; remove again anyone who was removed after the backup")
+
+
+def export(args: Namespace) -> Result:
+    with Verifier(args.store) as door:
+        return _handled("exported", door.export(args.file, args.names or None), f" to {args.file}")
+
+
+def import_people(args: Namespace) -> Result:
+    with Verifier(args.store) as door:
+        return _handled("imported", door.import_people(args.file, replace=args.replace), "")
 
 
 def demo(_: Namespace) -> Result:

@@ -42,6 +42,8 @@ class Container:
     def load(cls, path: Path, kind: Kind) -> "Container":
         source = repr(os.fspath(path))
         try:
+            if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+                raise kind.error(f"cannot read the {kind.noun} {source}: it is not a regular file")
             with path.open("rb") as file:
                 size = os.fstat(file.fileno()).st_size
                 _check_header(file.read(_HEADER_BYTES), size, kind, source)
@@ -50,6 +52,8 @@ class Container:
                 return cls(data[: file.readinto(data.data)], kind, source)
         except OSError as error:
             raise kind.error(f"cannot read the {kind.noun} {source}: {error.strerror}") from None
+        except MemoryError:
+            raise kind.error(f"the {kind.noun} {source} does not fit in memory") from None
 
     def part(self, tag: str) -> Bytes:
         """A view of it, which is empty if there is no such part."""

@@ -17,6 +17,10 @@ class EnrollmentError(Error):
         self.reason = reason
 
 
+class ExportError(Error):
+    """The export is missing, damaged, of a newer format, unwritable, or does not suit this store."""
+
+
 class ModelError(Error):
     """The model is missing, damaged or of a newer format."""
 

@@ -1,15 +1,18 @@
 """What the default system keeps in a store, and how it compares an attempt with that."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import filterfalse
 
 import numpy as np
 
 from .binding import Floats
 from .choices import Setup
+from .container import Part
 from .core import EMBEDDING
 from .door import MAX_SITE_VOICES, Door, Evidence, Records, Take, direction, same_voice
+from .errors import DamageError, Error
 from .listening import Speech
 from .store import SITE, Store
 
@@ -29,7 +32,8 @@ class FusedScorer:
         person = self._records.enrolled(self._setup.enrolment_takes(takes))
         self._keep(name, person)
         pooled = self._pooled()
-        if self._may_join(direction(person), map(self._direction, pooled), len(pooled)):
+        others = (direction(other) for other in map(self._intact, pooled) if other)
+        if self._may_join(direction(person), others, len(pooled)):
             self._keep_site([*pooled, name], self._records.pooled([person], self._store.read(SITE, "site")))
 
     def extend(self, name: str, takes: Sequence[Speech]) -> None:
@@ -59,18 +63,38 @@ class FusedScorer:
         """The person without anything learnt."""
         return self._store.read(name, "enrolled" if self._store.has_record(name, "enrolled") else "print")
 
+    def records(self, name: str) -> dict[str, Part]:
+        kinds = ["print", "enrolled"] if self._store.has_record(name, "enrolled") else ["print"]
+        return {kind: self._store.read(name, kind) for kind in kinds}
+
+    def check_records(self, records: Mapping[str, Part]) -> None:
+        if set(records) - {"enrolled"} != {"print"}:
+            raise Error("a person's records are not of this system")
+        if any(bytes(record) == self._records.nobody for record in records.values()):
+            raise Error("a person's record is empty")
+        self._records.pooled(map(bytes, records.values()))  # the core checks each
+
+    def adopt(self, name: str, records: Mapping[str, Part]) -> None:
+        self._keep(name, bytes(records["print"]))
+        if "enrolled" in records:
+            self._store.write(name, "enrolled", bytes(records["enrolled"]))
+
+    def forget(self, name: str) -> None:
+        if name in self._pooled():
+            self.rebuild()
+
     def rebuild(self) -> None:
         pooled: dict[str, Floats] = {}
-        for person in self._store.people():
+        for name, own in self._directions():
             if len(pooled) == MAX_SITE_VOICES:
                 break
-            if self._may_join(own := self._direction(person.name), pooled.values(), len(pooled)):
-                pooled[person.name] = own
-        self._keep_site(list(pooled), self._records.pooled(map(self._print, pooled)))
+            if own and self._may_join(direction(own), pooled.values(), len(pooled)) and self._intact(name):
+                pooled[name] = direction(own)
+        self._pool(list(pooled))
 
     def candidates(self, speech: Speech) -> list[str]:
-        names, directions = self._index
-        return [names[row] for row in self._take(speech).shortlist(directions)]
+        names, directions, damaged = self._index
+        return [names[row] for row in self._take(speech).shortlist(directions)] + damaged
 
     def compare(
         self, names: Sequence[str], speech: Speech, unsaved: Mapping[str, Sequence[Speech]] | None = None
@@ -93,7 +117,17 @@ class FusedScorer:
 
     def _refresh_site(self, changed: Iterable[str]) -> None:
         if set(changed).intersection(pooled := self._pooled()):
-            self._keep_site(pooled, self._records.pooled(map(self._print, pooled)))
+            self._pool([name for name in pooled if self._intact(name)])
+
+    def _pool(self, names: list[str]) -> None:
+        self._keep_site(names, self._records.pooled(map(self._print, names)))
+
+    def _intact(self, name: str) -> bytes | None:
+        """The print, or None: one person's damage must not block what is done for another."""
+        try:
+            return self._print(name)
+        except DamageError:
+            return None
 
     def _keep(self, name: str, person: bytes) -> None:
         self._store.write(name, "print", person)
@@ -107,13 +141,18 @@ class FusedScorer:
     def _pooled(self) -> list[str]:
         return list(json.loads(self._store.read(SITE, "pooled")))
 
-    def _direction(self, name: str) -> Floats:
-        return direction(self._store.read(name, "direction"))
+    def _directions(self) -> Iterator[tuple[str, bytes | None]]:
+        for name, own in self._store.read_each("direction"):
+            if own is None and (person := self._intact(name)):
+                own = direction(person).tobytes()
+            yield name, own
 
     @cached_property
-    def _index(self) -> tuple[list[str], Floats]:
-        names = [person.name for person in self._store.people()]
-        return names, np.array(list(map(self._direction, names)), np.float32).reshape(-1, EMBEDDING)
+    def _index(self) -> tuple[list[str], Floats, list[str]]:
+        """Names with their directions, and the damaged, who cannot be ruled out."""
+        found = dict(self._directions())
+        directions = np.frombuffer(b"".join(filter(None, found.values())), np.float32).reshape(-1, EMBEDDING)
+        return list(filter(found.get, found)), directions, list(filterfalse(found.get, found))
 
     @cached_property
     def _door(self) -> Door:

@@ -15,6 +15,7 @@ from .binding import Floats, check, ffi, lib
 from .container import Container, Kind, Part, pack
 from .core import Frontend, Mixture, SvmTrainer, frontend_fields, frontend_settings
 from .door import fusion_fields
+from .durable import replacing
 from .errors import Error, ModelError
 from .settings import FrontendSettings, Fusion, Priors
 from .systems import DEFAULT_SYSTEM, MODES, PAPER_SYSTEMS
@@ -112,18 +113,8 @@ class Model:
         return bytes(pack(_MODEL, self.parts()))
 
     def save(self, path: Path) -> None:
-        """Replaces the file in one step, so that a failure leaves the old one."""
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            with draft.open("wb") as file:
-                file.write(self.to_bytes())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        except OSError as error:
-            raise ModelError(f"cannot write {os.fspath(path)!r}: {error.strerror}") from None
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(path, ModelError, mode=0o666) as draft:
+            draft.write_bytes(self.to_bytes())
 
 
 def check_priors(priors: Priors, dims: int) -> None:

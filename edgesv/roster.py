@@ -1,14 +1,18 @@
 """The people in one store, with the model and system that it was made with."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .choices import Setup
+from .container import Part
 from .door import Evidence
 from .enrollment import Takes, normal_name
-from .errors import UnknownPersonError
+from .errors import DamageError, UnknownPersonError
 from .fused import FusedScorer
 from .ledger import Batch, Who
 from .listening import Speech
@@ -17,12 +21,22 @@ from .scorers import Scorer, make_scorer
 from .store import SITE, Entry, Json, Person, Store, encode, timestamp
 
 
-class _View(NamedTuple):
-    """What holds until the store changes."""
+class Member(NamedTuple):
+    """A person as they move between doors."""
 
-    revision: int
+    person: Person
+    records: dict[str, Part]
+
+
+@dataclass
+class _View:
+    """What holds until the store's stamp changes. A policy's small commits leave that alone."""
+
+    stamp: bytes
     scorer: Scorer
     setup: Setup
+    count: int
+    known: dict[str, Who] = field(default_factory=dict)
 
 
 class Roster:
@@ -30,35 +44,77 @@ class Roster:
 
     def __init__(self, store: Store, setup: Setup) -> None:
         self.store, self.setup = store, setup
+        self._settings = store.read(SITE, "settings")
         self._cached: _View | None = None
+        self._revision = -1
 
     @classmethod
     def create(cls, store: Store, setup: Setup) -> "Roster":
+        model = setup.stored_model()
         store.create_tables()
-        store.write(SITE, "settings", json.dumps({"mode": setup.mode, "system": setup.system}).encode())
-        store.write(SITE, "model", setup.stored_model())
+        store.write(SITE, "settings", encode([setup.mode, setup.system, zlib.crc32(model)]))
+        store.write(SITE, "calibration", encode(setup.threshold_shift))
         store.write(SITE, "policy", encode({}))
+        store.write(SITE, "stamp", b"")
+        store.write(SITE, "model", model)
         roster = cls(store, setup)
-        roster.shift_threshold(setup.threshold_shift)
-        roster._new_scorer().rebuild()
+        roster._change().rebuild()
         return roster
 
     @classmethod
     def load(cls, store: Store) -> "Roster":
         model = parse_model(store.read(SITE, "model"), f"the model in {store.label}")
-        return cls(store, Setup(model, **json.loads(store.read(SITE, "settings"))))
+        mode, system, _ = json.loads(store.read(SITE, "settings"))
+        return cls(store, Setup(model, mode, system))
+
+    def count(self) -> int:
+        return self._view().count
+
+    def entry(self, name: str) -> Entry:
+        if not (normal := normal_name(name)) or not (entry := self.store.entry(normal)):
+            raise unknown_person(name)
+        return entry
+
+    def who(self, name: str) -> Who:
+        known = self._view().known
+        if not (isinstance(name, str) and name in known):
+            entry = self.entry(name)
+            name = entry.person.name
+            known[name] = Who(name, entry.identity)
+        return known[name]
+
+    def member(self, person: Person) -> Member:
+        return Member(person, self._view().scorer.records(person.name))
+
+    def check(self) -> list[str]:
+        """Returns the names, sorted, if nothing is damaged."""
+        names = sorted(self.member(person).person.name for person in self.store.people())
+        self.store.check()
+        return names
 
     def add(self, name: str, takes: Sequence[Speech]) -> Person:
-        self._new_scorer().add(name, takes)
+        self._change().add(name, takes)
         person = Person(name, timestamp(), len(takes), self.setup.seconds(takes))
         self.store.add(person)
         return person
 
+    def check_member(self, member: Member) -> None:
+        self._view().scorer.check_records(member.records)
+
+    def admit(self, members: Iterable[Member]) -> None:
+        """Each has been checked, and replaces any person of the same name."""
+        scorer = self._change()
+        for person, records in members:
+            if self.store.has(person.name):
+                self.store.erase(person.name)
+            scorer.adopt(person.name, records)
+            self.store.add(person)
+        scorer.rebuild()
+
     def extend(self, name: str, takes: Takes) -> Person:
-        scorer = self._new_scorer()
+        entry, scorer = self.entry(name), self._change()
         takes.check_addition(scorer.enrolled(name) if isinstance(scorer, FusedScorer) else None)
         scorer.extend(name, takes.speech)
-        entry = self.entry(name)
         person = entry.person._replace(
             takes=entry.person.takes + len(takes.speech),
             speech_seconds=entry.person.speech_seconds + self.setup.seconds(takes.speech),
@@ -66,14 +122,10 @@ class Roster:
         self.store.update(entry._replace(person=person))
         return person
 
-    def entry(self, name: str) -> Entry:
-        if not (normal := normal_name(name)) or not (entry := self.store.entry(normal)):
-            raise UnknownPersonError(f"nobody named {name!r} is enrolled")
-        return entry
-
-    def who(self, name: str) -> Who:
-        entry = self.entry(name)
-        return Who(entry.person.name, entry.identity)
+    def remove(self, name: str) -> None:
+        scorer = self._change()
+        self.store.erase(name)
+        scorer.forget(name)
 
     def state(self, who: Who | None) -> Json:
         if who is None:
@@ -92,18 +144,11 @@ class Roster:
             if owner is None or owner in entries:
                 self.store.log(owner.name if owner else SITE, line)
         attempts = {who.name: heard for who, heard in batch.learn.items() if heard and who in entries}
-        if attempts and isinstance(scorer := self._new_scorer(), FusedScorer):
-            scorer.learn(attempts)
+        if attempts and (learner := self._learner()):
+            learner.learn(attempts)
 
     def unlearn(self, names: Sequence[str]) -> list[str]:
-        return scorer.unlearn(names) if isinstance(scorer := self._new_scorer(), FusedScorer) else []
-
-    def _still(self, who: Who) -> Entry | None:
-        return entry if (entry := self.store.entry(who.name)) and entry.identity == who.identity else None
-
-    def remove(self, name: str) -> None:
-        self.store.erase(name)
-        self._new_scorer().rebuild()
+        return learner.unlearn(names) if (learner := self._learner()) else []
 
     def candidates(self, speech: Speech) -> list[str]:
         return self._view().scorer.candidates(speech)
@@ -117,26 +162,59 @@ class Roster:
             return scorer.compare(names, speech, heard)
         return scorer.compare(names, speech)
 
+    def comparable(self, names: Sequence[str], speech: Speech, unsaved: Batch | None) -> list[str]:
+        """Those who are not damaged."""
+        intact = []
+        for name in names:
+            with suppress(DamageError):
+                self.compare([name], speech, unsaved)
+                intact.append(name)
+        return intact
+
     def calibrated_setup(self) -> Setup:
         return self._view().setup
 
     def shift_threshold(self, shift: float) -> None:
-        self._cached = None
-        self.store.write(SITE, "calibration", json.dumps(shift).encode())
+        self._change()
+        self.store.write(SITE, "calibration", encode(shift))
 
     def threshold(self, false_accept_rate: float) -> float:
-        people = self.store.count() if self.setup.parts.rises_in_a_crowd else 1
-        return self.calibrated_setup().threshold(false_accept_rate, people)
+        view = self._view()
+        return view.setup.threshold(false_accept_rate, view.count if self.setup.parts.rises_in_a_crowd else 1)
+
+    def _still(self, who: Who) -> Entry | None:
+        return entry if (entry := self.store.entry(who.name)) and entry.identity == who.identity else None
 
     def _view(self) -> _View:
-        if self._cached is None or self._cached.revision != self.store.revision:
-            setup = self.setup._replace(threshold_shift=json.loads(self.store.read(SITE, "calibration")))
-            self._cached = _View(self.store.revision, self._new_scorer(), setup)
+        store = self.store
+        if self._cached is None or self._revision != store.revision:
+            stamp = store.read(SITE, "stamp")
+            if self._cached is None or self._cached.stamp != stamp:
+                self._check_settings()
+                setup = self.setup._replace(threshold_shift=json.loads(store.read(SITE, "calibration")))
+                self._cached = _View(stamp, make_scorer(store, self.setup), setup, store.count())
+            self._revision = store.revision
         return self._cached
 
-    def _new_scorer(self) -> Scorer:
+    def _change(self) -> Scorer:
+        """Whatever can alter a decision calls this. It gives a scorer with nothing cached."""
+        self._view()
         self._cached = None
+        self.store.write(SITE, "stamp", os.urandom(8))
         return make_scorer(self.store, self.setup)
+
+    def _learner(self) -> FusedScorer | None:
+        scorer = self._change() if self.setup.parts.is_fused else None
+        return scorer if isinstance(scorer, FusedScorer) else None
+
+    def _check_settings(self) -> None:
+        """A restore can bring another model or format into the same file."""
+        if self.store.is_blank() or self.store.read(SITE, "settings") != self._settings:
+            raise self.store.replaced()
+
+
+def unknown_person(name: object) -> UnknownPersonError:
+    return UnknownPersonError(f"nobody named {name!r} is enrolled")
 
 
 @contextmanager

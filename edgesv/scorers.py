@@ -1,6 +1,6 @@
 """What each of the papers' systems keeps of an enrolment, and how it scores an attempt from that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from .binding import Doubles, Floats
 from .choices import Setup
+from .container import Part
 from .core import Mixture
 from .door import Evidence, plain_evidence
-from .errors import EnrollmentError
+from .errors import EnrollmentError, Error
 from .fused import FusedScorer
 from .listening import Speech
 from .store import SITE, Store
@@ -24,8 +25,20 @@ class Scorer(Protocol):
 
     def extend(self, name: str, takes: Sequence[Speech]) -> None: ...
 
+    def records(self, name: str) -> dict[str, Part]:
+        """All that is the person's own, by kind."""
+
+    def check_records(self, records: Mapping[str, Part]) -> None:
+        """Raises unless `records` could have given them, at this door or another."""
+
+    def adopt(self, name: str, records: Mapping[str, Part]) -> None:
+        """Keeps them. Call `rebuild` afterwards."""
+
+    def forget(self, name: str) -> None:
+        """Takes the share of a person who has just been erased out of what everyone shares."""
+
     def rebuild(self) -> None:
-        """Makes what everyone shares afresh, from the people now in the store."""
+        """Makes what everyone shares afresh, from the intact people now in the store."""
 
     def candidates(self, speech: Speech) -> list[str]:
         """Whom to compare, to identify the speaker."""
@@ -41,6 +54,26 @@ def make_scorer(store: Store, setup: Setup) -> Scorer:
 
 class _PaperScorer:
     _store: Store
+    _floats: dict[str, int]  # in each kind of record that a person has
+
+    def records(self, name: str) -> dict[str, Part]:
+        return {kind: self._store.read(name, kind) for kind in self._floats}
+
+    def check_records(self, records: Mapping[str, Part]) -> None:
+        if {kind: len(record) / 4 for kind, record in records.items()} != self._floats:
+            raise Error("a person's records are not of this system")
+        if not all(np.isfinite(np.frombuffer(record, np.float32)).all() for record in records.values()):
+            raise Error("a person's record holds what is not a number")
+
+    def adopt(self, name: str, records: Mapping[str, Part]) -> None:
+        for kind, record in records.items():
+            self._store.write(name, kind, bytes(record))
+
+    def forget(self, name: str) -> None:
+        self.rebuild()
+
+    def rebuild(self) -> None:
+        """Some systems share nothing."""
 
     def candidates(self, speech: Speech) -> list[str]:
         return self._names
@@ -65,6 +98,7 @@ class _SvmScorer(_PaperScorer):
         self._store, self._model = store, setup.model
         self._sparse = setup.parts.scorer == "sparse-svm"
         self._planes: dict[str, Floats] = {}
+        self._floats = {"plane": setup.model.ubm.supervector_size + 1}
 
     def add(self, name: str, takes: Sequence[Speech]) -> None:
         trainer = self._model.sparse_trainer if self._sparse else self._model.dense_trainer
@@ -75,9 +109,6 @@ class _SvmScorer(_PaperScorer):
 
     def extend(self, name: str, takes: Sequence[Speech]) -> None:
         raise EnrollmentError("an SVM keeps no takes to add to; replace the person", "cannot_add")
-
-    def rebuild(self) -> None:
-        """A plane owes nothing to the other people."""
 
     def _scores(self, names: Sequence[str], features: Floats) -> list[float]:
         self._planes |= {
@@ -105,12 +136,23 @@ class _RatioScorer(_PaperScorer):
         self._store, self._system = store, setup.parts
         self._original, self._priors = setup.model.ubm, setup.model.priors
         self._profiles: dict[str, _Profile] = {}
+        self._floats = {"stats": self._original.stats_size}
+        if self._system.transform != "none":
+            self._floats["fmaplr"] = self._original.fmaplr_stats_size(self._priors.fmaplr_blocks)
+        if self._system.transform == "own":
+            self._floats["transform"] = (self._original.dims + 1) * self._original.dims
+
+    def check_records(self, records: Mapping[str, Part]) -> None:
+        super().check_records(records)
+        self._original.voice(np.frombuffer(bytes(records["stats"]), np.float32), self._priors.person_prior)
 
     def add(self, name: str, takes: Sequence[Speech]) -> None:
         self._add(name, takes, extend=False)
 
     def extend(self, name: str, takes: Sequence[Speech]) -> None:
         self._add(name, takes, extend=True)
+        if self._system.ubm == "own":
+            self.rebuild()
 
     def _add(self, name: str, takes: Sequence[Speech], extend: bool) -> None:
         def keep(kind: str, share: Floats) -> Doubles:
@@ -122,7 +164,8 @@ class _RatioScorer(_PaperScorer):
         alignment.use_features(features)
         stats = keep("stats", alignment.stats())
         if self._system.ubm != "original":
-            self._write(SITE, "stats", self._pool("stats") + stats)
+            self._write(SITE, "stats", pool := self._pool("stats") + stats)
+            self._keep_own_pool(name, pool)
         if self._latest_transform is not None:
             share = keep("fmaplr", alignment.fmaplr_stats(self._priors.fmaplr_blocks).astype(np.float32))
             transform = self._update_transform(self._pool("fmaplr") + share, self._latest_transform)
@@ -132,16 +175,15 @@ class _RatioScorer(_PaperScorer):
     def rebuild(self) -> None:
         original = self._original
         if self._system.ubm != "original":
-            self._write(SITE, "stats", self._sum("stats", original.stats_size))
+            self._write(SITE, "stats", self._sum("stats"))
         if self._system.transform != "none":
-            pool = self._sum("fmaplr", original.fmaplr_stats_size(self._priors.fmaplr_blocks))
+            pool = self._sum("fmaplr")
             # Not the last transform: it came partly from someone who has been erased.
             identity = np.eye(original.dims + 1, original.dims, -1, np.float32)
             self._update_transform(pool, identity)
 
     def _scores(self, names: Sequence[str], features: Floats) -> list[float]:
-        if missing := set(names).difference(self._profiles):
-            self._profiles |= {name: self._profile(name, pool) for name, pool in self._own_pools(missing)}
+        self._profiles |= {name: self._profile(name) for name in names if name not in self._profiles}
         profiles = [self._profiles[name] for name in names]
         if "own" in (self._system.ubm, self._system.transform):
             return [self._score_together([profile], features)[0] for profile in profiles]
@@ -153,25 +195,18 @@ class _RatioScorer(_PaperScorer):
         alignment = self._ubm(own_pool).align(self._transformed(features, transform))
         return alignment.scores([profile.voice for profile in profiles])
 
-    def _profile(self, name: str, own_pool: Floats | None) -> _Profile:
+    def _profile(self, name: str) -> _Profile:
+        own_pool = _read(self._store, name, "pool") if self._system.ubm == "own" else None
         own = self._system.transform == "own"
         transform = _read(self._store, name, "transform") if own else self._latest_transform
         stats = self._transformed_stats(_read(self._store, name, "stats"), transform)
         voice = self._ubm(own_pool).voice(stats, self._priors.person_prior)
         return _Profile(voice, transform, own_pool)
 
-    def _own_pools(self, names: set[str]) -> Iterator[tuple[str, Floats | None]]:
-        if self._system.ubm != "own":
-            yield from dict.fromkeys(names).items()
-            return
-        pool, waiting = np.zeros(self._original.stats_size), len(names)
-        for person in self._store.people():
-            pool += _read(self._store, person.name, "stats")
-            if person.name in names:
-                yield person.name, pool.astype(np.float32)
-                if not (waiting := waiting - 1):
-                    return
-        raise self._store.damaged("its list of people is incomplete")
+    def _keep_own_pool(self, name: str, pool: Doubles) -> None:
+        """Kept, not summed for each attempt, so that verifying reads one person."""
+        if self._system.ubm == "own":
+            self._write(name, "pool", pool.astype(np.float32))
 
     def _ubm(self, own_pool: Floats | None) -> Mixture:
         return (
@@ -208,10 +243,12 @@ class _RatioScorer(_PaperScorer):
     def _pool(self, kind: str) -> Doubles:
         return np.frombuffer(self._store.read(SITE, kind), np.float64)
 
-    def _sum(self, kind: str, size: int) -> Doubles:
-        total = np.zeros(size)
-        for name in self._names:
-            total += _read(self._store, name, kind)
+    def _sum(self, kind: str) -> Doubles:
+        total = np.zeros(self._floats[kind])
+        for name, share in self._store.read_each(kind):
+            if share:  # someone else's damage must not block an erasure
+                total += np.frombuffer(share, np.float32)
+            self._keep_own_pool(name, total)
         return total
 
     def _write(self, owner: str, kind: str, array: NDArray[Any]) -> None:

@@ -1,27 +1,24 @@
-"""The store: one SQLite file of checksummed rows. It holds statistics, never audio."""
+"""The store's tables, whose rows are checksummed. They hold statistics, never audio."""
 
 import json
 import os
-import sqlite3
+import re
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from .database import Database
 from .errors import DamageError, StoreError
 
 FORMAT_VERSION = 1
 SITE = ""  # owns the records that belong to no one person; no name is empty
 AUDIT_LINES = 10_000
+APPLICATION_ID = b"ESV1"
 
-_APPLICATION_ID = int.from_bytes(b"ESV1")
-_BUSY_SECONDS = 10
-_PAGE_BYTES = 1024  # a commit writes each page that it touches twice, and most commits change a few bytes
 _AUDIT_TRIM = 100  # old lines go this many at a time, which spares most commits a page
 _SCHEMA = (
-    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
     "CREATE TABLE people (position INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
     " checksum INTEGER NOT NULL, data BLOB NOT NULL)",
@@ -55,78 +52,37 @@ def timestamp() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
+def is_timestamp(text: str) -> bool:
+    return bool(re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", text, re.ASCII))
+
+
 def encode(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
 def _checksum(owner: object, key: object, data: bytes) -> int:
     """Covers the key too, so that damage cannot hand one person's voice to another."""
-    return zlib.crc32(data, zlib.crc32(f"{owner}\0{key}".encode()))
+    # The high bit gives every checksum one width in SQLite, which then updates a row in place.
+    return 1 << 32 | zlib.crc32(data, zlib.crc32(f"{owner}\0{key}".encode()))
 
 
 def _is_intact(owner: object, key: object, checksum: object, data: object) -> bool:
     return isinstance(owner, str) and isinstance(data, bytes) and checksum == _checksum(owner, key, data)
 
 
-class Store:
-    """Use it inside `transaction`. With no path it lives in memory."""
-
-    def __init__(self, path: Path | None, create: bool = False) -> None:
-        self.label = f"the store {os.fspath(path)!r}" if path else "the temporary store"
-        self.revision = 0  # changes whenever the contents may have
-        self._data_version = -1
-        self._path = path
-        with self._errors():
-            if path and create:
-                descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-                if not os.fstat(descriptor).st_size:
-                    os.fchmod(descriptor, 0o600)
-                os.close(descriptor)
-            self._file = path.stat() if path else None
-            uri = f"{path.absolute().as_uri()}?mode=rw" if path else ":memory:"
-            self._db = sqlite3.connect(
-                uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-            )
-            # A damaged name must spoil its own row, not the whole query.
-            self._db.text_factory = lambda text: text.decode(errors="replace")
-            try:
-                self._db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
-                # EXTRA also syncs the folder, without which a power cut can undo a finished commit.
-                self._db.execute("PRAGMA synchronous = EXTRA")
-                self._db.execute("PRAGMA secure_delete = ON")
-            except sqlite3.Error:
-                self._db.close()
-                raise
-
-    def close(self) -> None:
-        self._db.close()
-
-    @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[None]:
-        """All or nothing, on one consistent view."""
-        with self._errors():
-            # SQLite would go on reading the old file, and let in people whom the new one lacks.
-            if self._path and self._file and not os.path.samestat(self._path.stat(), self._file):
-                raise StoreError(f"{self.label} was replaced by another file; open it again")
-            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            try:
-                data_version = self._pragma("data_version")
-                self.revision += data_version != self._data_version
-                self._data_version = data_version
-                yield
-                self._db.execute("COMMIT")
-            finally:
-                self._db.rollback()
-                self.revision += write
+class Store(Database):
+    """Use it inside `transaction`."""
 
     def is_blank(self) -> bool:
         """True before the first enrolment. Refuses a file that is not a store of a known format."""
-        if self._pragma("application_id") != _APPLICATION_ID:
+        if self._pragma("application_id") != int.from_bytes(APPLICATION_ID):
             if self._path and self._path.stat().st_size:
-                raise StoreError(f"{self.label} is some other program's file")
+                raise StoreError(f"{self.label} is some other program's file, or its header is damaged")
             return True
-        if (version := self._pragma("user_version")) != FORMAT_VERSION:
+        if (version := self._pragma("user_version")) > FORMAT_VERSION:
             raise StoreError(f"{self.label} has format {version}, which needs a newer edgesv")
+        if version < 1:
+            raise self.damaged("it has no format version")
         return False
 
     def create_tables(self) -> None:
@@ -175,6 +131,7 @@ class Store:
         for rows in "people WHERE name", "records WHERE owner", "audit WHERE owner":
             self._db.execute(f"DELETE FROM {rows} = ?", (name,))
         self.write(SITE, "count", encode(self.count() - 1))
+        self._erased = True
 
     def has_record(self, owner: str, kind: str) -> bool:
         query = "SELECT 1 FROM records WHERE owner = ? AND kind = ?"
@@ -224,8 +181,16 @@ class Store:
             raise self.damaged("a line of the audit log is altered")
         return [json.loads(data) for *_, data in reversed(rows)]
 
-    def damaged(self, how: str) -> DamageError:
-        return DamageError(f"{self.label} is damaged: {how}")
+    def check(self) -> None:
+        """Reads every byte that matters, and raises at the first damage."""
+        for owner, kind, checksum, data in self._db.execute(
+            "SELECT owner, kind, checksum, data FROM records"
+        ):
+            if not _is_intact(owner, kind, checksum, data):
+                raise self.damaged_record(owner, kind)
+        self.audit_log(-1)
+        if (found := self._db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            raise self.damaged(found.splitlines()[-1])
 
     def damaged_record(self, owner: str, kind: str) -> DamageError:
         whose = f"of {owner!r}" if owner else "that everyone shares"
@@ -240,14 +205,3 @@ class Store:
     def _check_everyone(self, names: Sequence[str]) -> None:
         if not len(names) == len(set(names)) == self.count():
             raise self.damaged("its list of people is incomplete")
-
-    def _pragma(self, name: str) -> int:
-        return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
-
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
-            cause = getattr(error, "strerror", None) or " ".join(str(error).split())
-            raise StoreError(f"cannot use {self.label}: {cause}") from None

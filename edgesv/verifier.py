@@ -1,6 +1,5 @@
 """The public interface: enrol, verify and identify against one store."""
 
-import math
 import os
 import threading
 from collections.abc import Iterable, Iterator
@@ -9,21 +8,23 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from .backup import back_up
 from .choices import Setup
 from .core import Frontend
 from .decision import Decision
-from .door import judge
 from .enrollment import Takes, check_name, normal_name
-from .errors import EnrollmentError, Error, StoreError, UnknownPersonError
+from .errors import EnrollmentError, Error, ExportError, StoreError
 from .folders import recordings
 from .ledger import Batch, Ruling, Who
 from .listening import Audio, FilePath, Listener, Speech, is_number, listen
 from .model import load_model
-from .roster import Roster
+from .paths import as_path, store_path
+from .roster import Roster, unknown_person
+from .ruling import rule
 from .sessions import Attempt, Enrollment
 from .store import AUDIT_LINES, Json, Person, Store
 from .systems import DEFAULT_SYSTEM, MODES, check_choices
-from .threshold import LOOSEST_RATE, REFERENCE_RATE, check_false_accept_rate
+from .threshold import REFERENCE_RATE, check_false_accept_rate
 
 if TYPE_CHECKING:
     from .calibration import Calibration
@@ -33,7 +34,8 @@ class Verifier:
     """The people enrolled in the store at `path`, which the first enrolment creates.
 
     `mode`, `system` and `model` are fixed then. Later they may be left out, and must agree if given.
-    Threads may share a Verifier, and processes a store.
+    Threads may share a Verifier: they hear audio in parallel and take turns at the store. An `Attempt` or
+    an `Enrollment` is for one thread at a time. Processes may share a store, each with its own Verifier.
     """
 
     def __init__(
@@ -47,9 +49,9 @@ class Verifier:
     ) -> None:
         check_choices(mode, system)
         self._rate = check_false_accept_rate(false_accept_rate)
-        self._path = _store_path(path)
+        self._path = store_path(path)
         self._mode, self._system = mode, system
-        self._model = None if model is None else load_model(_as_path(model))
+        self._model = None if model is None else load_model(as_path(model))
         self._lock = threading.RLock()
         self._store: Store | None = None
         self._roster: Roster | None = None
@@ -106,13 +108,11 @@ class Verifier:
 
     def verify(self, name: str, audio: Audio) -> Decision:
         """Is this the named person?"""
-        with self._transaction() as roster:
-            name = _known_name(roster, name)
-        return self._decide(name, listen(roster.setup.frontend, audio))
+        return self._decide(_claim(name), self.hear(audio))
 
     def identify(self, audio: Audio) -> Decision:
         """Who is this? The false accept rate holds for the attempt as a whole."""
-        return self._decide(None, listen(self._require_roster().setup.frontend, audio))
+        return self._decide(None, self.hear(audio))
 
     def begin_enrollment(
         self, name: str, rate: float, *, replace: bool = False, add: bool = False
@@ -121,19 +121,18 @@ class Verifier:
         return Enrollment(Takes(self._setup), rate, save)
 
     def begin_verify(self, name: str, rate: float) -> Attempt:
-        with self._transaction() as roster:
-            name = _known_name(roster, name)
-        return Attempt(Listener(roster.setup.frontend, rate), partial(self._decide, name))
+        claim = self.who(name).name
+        return Attempt(self.listener(rate), partial(self._decide, claim))
 
     def begin_identify(self, rate: float) -> Attempt:
-        return Attempt(Listener(self._require_roster().setup.frontend, rate), partial(self._decide, None))
+        return Attempt(self.listener(rate), partial(self._decide, None))
 
     def people(self) -> list[str]:
         """The names, sorted. There are none before the store exists."""
         return [person.name for person in self.details()] if self._find_roster() else []
 
     def details(self) -> list[Person]:
-        """When each person enrolled, and from how much speech."""
+        """When each person enrolled and was last seen, and how much speech they gave."""
         with self._transaction() as roster:
             return sorted(roster.store.people())
 
@@ -142,11 +141,50 @@ class Verifier:
         with self._transaction(write=True) as roster:
             roster.remove(_known_name(roster, name))
 
+    def check(self) -> list[str]:
+        """Reads the whole store, and raises if any of it is damaged. Returns the names."""
+        with self._transaction() as roster:
+            return roster.check()
+
+    def backup(self, path: FilePath) -> list[str]:
+        """Writes a checked copy of the store, for `edgesv.restore`. Returns the names in it."""
+        with self._lock:
+            return back_up(self._require_roster().store, as_path(path))
+
+    def export(self, path: FilePath, names: Iterable[str] | None = None) -> list[str]:
+        """Writes these people, or everyone, with the model, for another door. Returns their names."""
+        from .transfer import pack_export, save_export
+
+        target = as_path(path)
+        if names is not None:
+            names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+        with self._transaction() as roster:
+            exported, data = pack_export(roster, names)
+        save_export(data, target)
+        return sorted(exported)
+
+    def import_people(self, path: FilePath, *, replace: bool = False) -> list[str]:
+        """Adds everyone in an export, or nobody, and creates the store if need be. Returns their names."""
+        from .transfer import load_export
+
+        setup, members, source = load_export(as_path(path))
+        if difference := _difference(setup, self._asked(setup)):
+            raise ExportError(f"{source} was made with {difference}")
+        with self._creating(setup) as roster:
+            if difference := _difference(roster.setup, setup):
+                raise ExportError(f"{source} does not suit {roster.store.label}, which has {difference}")
+            for person, _ in members:
+                if not replace and roster.store.has(person.name):
+                    taken = f"{person.name!r} is already enrolled; choose to replace them"
+                    raise EnrollmentError(taken, "already_enrolled")
+            roster.admit(members)
+        return sorted(person.name for person, _ in members)
+
     def calibrate(self, site: FilePath) -> "Calibration":
         """Sets the store's threshold from recordings made at this door, or raises if they are too few."""
         from .calibration import calibrate
 
-        found = calibrate(_as_path(site), self.stored_setup(), self._rate)
+        found = calibrate(as_path(site), self.stored_setup(), self._rate)
         with self._transaction(write=True) as roster:
             roster.shift_threshold(found.threshold_shift)
         return found
@@ -168,27 +206,7 @@ class Verifier:
     def decide(self, claim: str | None, speech: Speech, unsaved: Batch | None = None) -> Ruling:
         """Verifies a claim, or with None identifies, as if people had learnt `unsaved`. It writes nothing."""
         with self._transaction() as roster:
-            who = None if claim is None else roster.who(claim)
-            claim = who.name if who else None
-            names = [claim] if claim else roster.candidates(speech)
-            # A stranger gets one chance for each person.
-            threshold = roster.threshold(self._rate / (1 if claim else max(1, roster.store.count())))
-            if speech.retry_reason:
-                return Ruling(Decision("retry", claim, None, threshold, speech.retry_reason), who)
-            if not names:
-                return Ruling(Decision("reject", None, None, threshold, "nobody_enrolled"), None)
-            evidence = roster.compare(names, speech, unsaved)
-            near_miss = roster.threshold(LOOSEST_RATE) if speech.coarse else math.inf
-            best, reason = judge(evidence, threshold)
-            who = who or roster.who(names[best])
-        if not math.isfinite(score := float(evidence["score"][best])):
-            raise roster.store.damaged("a score is not a number")
-        on_phrase = not evidence["veto"].all()
-        if not reason:
-            return Ruling(Decision("accept", names[best], score, threshold, None), who, on_phrase)
-        if score >= near_miss:
-            return Ruling(Decision("retry", claim, score, threshold, "low_resolution"), who, on_phrase)
-        return Ruling(Decision("reject", claim, score, threshold, reason), who, on_phrase)
+            return rule(roster, claim, speech, self._rate, unsaved)
 
     def who(self, name: str) -> Who:
         """Raises UnknownPersonError if there is no such person."""
@@ -244,7 +262,16 @@ class Verifier:
             with self._transaction(write=True) as roster:
                 return roster.extend(_known_name(roster, name), takes)
         takes.check_new()
-        setup = takes.setup
+        with self._creating(takes.setup) as roster:
+            if roster.setup is not takes.setup:  # another process created the store in the meantime
+                _check_agreement(roster, takes.setup)
+            if _is_taken(roster, name, replace):
+                roster.remove(name)
+            return roster.add(name, takes.speech)
+
+    @contextmanager
+    def _creating(self, setup: Setup) -> Iterator[Roster]:
+        """A write transaction, in which the store is made if there is none."""
         with self._lock:
             self._find_roster()
             store = self._store = self._store or Store(self._path, create=True)
@@ -252,13 +279,8 @@ class Verifier:
                 roster = self._roster or (
                     Roster.create(store, setup) if store.is_blank() else Roster.load(store)
                 )
-                if roster.setup is not setup:  # another process created the store in the meantime
-                    _check_agreement(roster, setup)
-                if _is_taken(roster, name, replace):
-                    roster.remove(name)
-                person = roster.add(name, takes.speech)
+                yield roster
             self._roster = roster
-        return person
 
     @property
     def _setup(self) -> Setup:
@@ -267,6 +289,9 @@ class Verifier:
     @cached_property
     def _new_setup(self) -> Setup:
         return Setup(self._model or load_model(None), self._mode or MODES[0], self._system or DEFAULT_SYSTEM)
+
+    def _asked(self, found: Setup) -> Setup:
+        return Setup(self._model or found.model, self._mode or found.mode, self._system or found.system)
 
     def _find_roster(self) -> Roster | None:
         with self._lock:
@@ -278,10 +303,7 @@ class Verifier:
                     if store.is_blank():
                         return None
                     roster = Roster.load(store)
-                model, mode, system, _ = roster.setup
-                _check_agreement(
-                    roster, Setup(self._model or model, self._mode or mode, self._system or system)
-                )
+                _check_agreement(roster, self._asked(roster.setup))
                 self._roster = roster
             return self._roster
 
@@ -300,21 +322,6 @@ class Verifier:
                 yield roster
 
 
-def _as_path(path: FilePath) -> Path:
-    if not isinstance(path, str | bytes | os.PathLike) or not (text := os.fsdecode(path)) or "\0" in text:
-        raise Error(f"{path!r} is not a path")
-    return Path(text)
-
-
-def _store_path(path: FilePath) -> Path:
-    absolute = _as_path(path).absolute()
-    if os.fsdecode(path).endswith(os.sep) or os.path.isdir(absolute):
-        raise StoreError(f"{os.fsdecode(path)!r} names a folder; a store is a file")
-    if not os.path.isdir(absolute.parent):
-        raise StoreError(f"the store's folder {os.fspath(absolute.parent)!r} does not exist")
-    return absolute
-
-
 def _each_take(takes: Iterable[Audio] | FilePath) -> Iterator[Audio]:
     one_array = isinstance(takes, tuple) and len(takes) == 2 and is_number(takes[1])
     for take in [takes] if one_array or isinstance(takes, str) or not isinstance(takes, Iterable) else takes:
@@ -326,7 +333,7 @@ def _each_take(takes: Iterable[Audio] | FilePath) -> Iterator[Audio]:
 
 def _known_name(roster: Roster, name: object) -> str:
     if not (normal := normal_name(name)) or not roster.store.has(normal):
-        raise UnknownPersonError(f"nobody named {name!r} is enrolled")
+        raise unknown_person(name)
     return normal
 
 
@@ -339,12 +346,22 @@ def _is_taken(roster: Roster, name: str, replace: bool) -> bool:
     return taken
 
 
-def _check_agreement(roster: Roster, asked: Setup) -> None:
-    found, label = roster.setup, roster.store.label
+def _claim(name: str | None) -> str:
+    if name is None:  # which would otherwise mean anyone
+        raise unknown_person(name)
+    return name
+
+
+def _difference(found: Setup, asked: Setup) -> str | None:
     for kind, own, other in ("mode", found.mode, asked.mode), ("system", found.system, asked.system):
         if own != other:
-            raise StoreError(f"{label} was created with the {kind} {own!r}, not {other!r}")
-    if asked.model is not found.model and asked.stored_model() != found.stored_model():
+            return f"the {kind} {own!r}, not {other!r}"
+    same_model = asked.model is found.model or asked.stored_model() == found.stored_model()
+    return None if same_model else "another model"
+
+
+def _check_agreement(roster: Roster, asked: Setup) -> None:
+    if difference := _difference(roster.setup, asked):
         raise StoreError(
-            f"{label} was created with another model; leave the model out to use the store's own"
+            f"{roster.store.label} was created with {difference}; leave it out to use the store's own"
         )

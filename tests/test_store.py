@@ -1,17 +1,19 @@
+import json
+import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
 
-import numpy as np
 import pytest
 from helpers import CORI, JOHN, STRANGER, read
+from stores import execute, spoil
 
 import edgesv
-from edgesv import StoreError, UnknownPersonError, Verifier
+from edgesv import DamageError, StoreError, UnknownPersonError, Verifier, database
+from edgesv.demo import VOICES
 
-
-def execute(path, statement):
-    with closing(sqlite3.connect(path)) as db, db:
-        return db.execute(statement).fetchall()
+DATA = Path(__file__).with_name("data")
 
 
 def test_the_store_is_one_private_file_that_verifying_leaves_alone(door, store):
@@ -95,15 +97,6 @@ def test_what_cannot_be_a_store_s_path_is_an_error(path):
         Verifier(path)
 
 
-def test_removal_leaves_none_of_the_person_s_bytes(door, store):
-    door.enroll("unmistakable", STRANGER[:3])
-    ((stats,),) = execute(store, "SELECT data FROM records WHERE owner = 'unmistakable' AND kind = 'print'")
-    pieces = [piece for start in range(0, len(stats), 512) if all(piece := stats[start : start + 16])]
-    assert sum(piece in store.read_bytes() for piece in pieces) > 20
-    door.remove("unmistakable")
-    assert not any(piece in store.read_bytes() for piece in [b"unmistakable", *pieces])
-
-
 def test_foreign_and_newer_files_are_refused_untouched(door, store, tmp_path):
     (text := tmp_path / "notes.txt").write_text("not a database\n" * 100)
     execute(foreign := tmp_path / "other.db", "CREATE TABLE x (y)")
@@ -129,21 +122,80 @@ def test_a_record_moved_to_another_person_is_damage(door, store):
         door.verify("john", CORI[3])
 
 
-def test_damage_gives_an_error_or_the_same_score(door, store, tmp_path):
-    expected, whole = door.verify("john", JOHN[3]), store.read_bytes()
-    random, errors = np.random.default_rng(0), 0
-    for case in range(150):
-        data = bytearray(whole)
-        # SQLite keeps its structure at the start of each page.
-        position = random.integers(len(data) // 4096) * 4096 + random.integers(16 if case % 2 else 4096)
-        data[position] ^= 1 << random.integers(8)
-        (copy := tmp_path / "copy.db").write_bytes(data if case % 10 else data[:position])
-        try:
-            with Verifier(copy) as damaged:
-                assert damaged.verify("john", JOHN[3]) == expected
-        except edgesv.Error:
-            errors += 1
-    assert errors > 50
+def test_one_person_s_damage_is_named_and_the_others_get_in(door, store):
+    expected = door.verify("john", JOHN[3]), door.identify(JOHN[3])
+    spoil(store, "cori", "print")
+    spoil(store, "john", "direction")
+    before = store.read_bytes()
+    with Verifier(store) as damaged:
+        assert (damaged.verify("john", JOHN[3]), damaged.identify(JOHN[3])) == expected
+        for call in lambda: damaged.verify("cori", CORI[3]), lambda: damaged.identify(CORI[3]), damaged.check:
+            with pytest.raises(DamageError, match="print record of 'cori'"):
+                call()
+        assert store.read_bytes() == before
+        damaged.enroll("cori", CORI[:3], replace=True)
+        assert damaged.verify("cori", CORI[3])
+
+
+@pytest.mark.parametrize("kind", ["model", "settings", "site", "calibration", "count", "stamp"])
+def test_shared_damage_is_named_and_never_made_anew(door, store, kind):
+    spoil(store, "", kind)
+    before = store.read_bytes()
+    for call in lambda new: new.verify("john", JOHN[3]), lambda new: new.enroll("third", STRANGER[:3]):
+        with pytest.raises(DamageError, match=f"the {kind} record"), Verifier(store) as damaged:
+            call(damaged)
+    assert store.read_bytes() == before
+
+
+def test_a_person_who_is_lost_from_the_list_is_damage(door, store):
+    execute(store, "DELETE FROM people WHERE name = 'john'")
+    with Verifier(store) as damaged:
+        for call in (
+            damaged.people,
+            lambda: damaged.identify(JOHN[3]),
+            lambda: damaged.verify("john", JOHN[3]),
+        ):
+            with pytest.raises(DamageError):
+                call()
+
+
+def test_a_full_disk_or_a_held_lock_leaves_the_last_good_state(door, store, monkeypatch):
+    expected = door.identify(JOHN[3])
+    door._store._db.execute("PRAGMA max_page_count = 1")
+    with pytest.raises(StoreError, match="the disk is full"):
+        door.enroll("third", STRANGER[:3])
+    monkeypatch.setattr(database, "_BUSY_SECONDS", 0)
+    with closing(sqlite3.connect(store)) as other, Verifier(store) as waiting:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StoreError, match="locked"):
+            waiting.remove("john")
+    assert (door.check(), door.identify(JOHN[3])) == (["cori", "john"], expected)
+
+
+def test_names_stay_text_and_match_after_normalisation(door):
+    names = ["'; DROP TABLE people;--", '../"a"/%s\\', "007", "7", "1e3", "李 🚪", "Zo\u00eb"]
+    for name in names:
+        door.enroll(name, STRANGER[:3])
+    assert door.check() == sorted([*names, "cori", "john"])
+    assert door.verify(" Zoe\u0308", STRANGER[3]).name == "Zo\u00eb"
+    for nobody in None, "", "%", 7, ["john"], "\ud800":
+        for call in door.remove, lambda name: door.verify(name, JOHN[3]):
+            with pytest.raises(UnknownPersonError):
+                call(nobody)
+
+
+@pytest.mark.parametrize("frozen", sorted(DATA.glob("format*.store")), ids=lambda path: path.stem)
+def test_every_format_opens_with_the_same_decisions_and_without_the_bundled_model(frozen, store, monkeypatch):
+    monkeypatch.delattr("edgesv.model._default_model")
+    expected = json.loads(frozen.with_suffix(".json").read_text(encoding="utf-8"))
+    with Verifier(shutil.copy(frozen, store)) as door:
+        assert (list(map(list, door.details())), door.audit_log()) == (expected["people"], expected["audit"])
+        for claim, take, decision in expected["attempts"]:
+            found = door.verify(claim, VOICES / take) if claim else door.identify(VOICES / take)
+            assert asdict(found) == pytest.approx(decision, abs=0.02)  # kernels round differently
+        assert door.unlearn() == ["john"]
+        door.enroll("third", STRANGER[:3])
+        assert door.verify("third", STRANGER[3])
 
 
 def test_a_closed_verifier_says_so(door):

@@ -1,0 +1,80 @@
+"""Whole copies of a store, and the way back from one."""
+
+import os
+from contextlib import closing, suppress
+from pathlib import Path
+
+from .database import file_lock
+from .durable import replacing
+from .errors import DamageError, Error, StoreError
+from .listening import FilePath
+from .paths import as_path, store_path
+from .roster import Roster
+from .store import APPLICATION_ID, Store
+
+_FIXED_HEADER_BYTES = 24  # of SQLite's: its magic, page size and format versions
+_APPLICATION_ID_AT = 68
+
+
+def header(path: Path) -> bytes:
+    """Empty if there is no file, or none that can be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with file_lock(path.stat()), path.open("rb") as file:
+                return file.read(100)
+    return b""
+
+
+def back_up(store: Store, path: Path) -> list[str]:
+    """The store is locked only while it is copied. A damaged one never replaces a good backup."""
+    if store.is_at(path):
+        raise Error(f"{os.fspath(path)!r} is the store itself")
+    if (old := header(path)) and not _is_store(old):
+        raise Error(f"{os.fspath(path)!r} exists and is not a backup; choose another name")
+    if old and _journal(path).exists():  # SQLite would apply it to the new file
+        raise Error(f"{os.fspath(path)!r} is in use as a store; choose another name")
+    with replacing(path, StoreError) as draft, closing(Store(draft)) as copy:
+        copy.label = f"the backup {os.fspath(path)!r}"
+        with store.transaction():
+            store.copy_to(copy)
+        copy.label = store.label  # any damage came from there
+        with copy.transaction():
+            return Roster.load(copy).check()
+
+
+def restore(backup: FilePath, store: FilePath, *, force: bool = False) -> list[str]:
+    """Makes `store` what `backup` is, even if it is damaged or in use. Returns the names now enrolled.
+
+    It takes `force` to write where no store can be recognised, since the path may be a mistake.
+    """
+    source_path, path = as_path(backup), store_path(store)
+    with closing(Store(source_path, noun="backup")) as source:
+        if source.is_at(path):
+            raise Error(f"{os.fspath(source_path)!r} is the store itself")
+        old, new = header(path), header(source_path)
+        if not (force or _is_store(old)):
+            raise StoreError(
+                f"no store can be recognised at {os.fspath(path)!r}; use force to write one there"
+            )
+        with source.transaction():
+            if source.is_blank():
+                raise source.damaged("it is empty")
+            names = Roster.load(source).check()
+            if old[:_FIXED_HEADER_BYTES] == new[:_FIXED_HEADER_BYTES]:
+                # In place where SQLite can, so that a running loop carries on.
+                with suppress(DamageError), closing(Store(path)) as target:
+                    source.copy_to(target)
+                    return names
+            with replacing(path, StoreError) as draft, closing(Store(draft)) as target:
+                target.label = f"the store {os.fspath(path)!r}"
+                source.copy_to(target)
+                _journal(path).unlink(missing_ok=True)
+    return names
+
+
+def _is_store(header: bytes) -> bool:
+    return header.startswith(APPLICATION_ID, _APPLICATION_ID_AT)
+
+
+def _journal(path: Path) -> Path:
+    return Path(f"{os.path.realpath(path)}-journal")

@@ -1,0 +1,161 @@
+"""One SQLite file: transactions that are on flash when they end, and errors that say what to do."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+from .errors import DamageError, StoreError
+from .slack import wipe_slack
+
+_BUSY_SECONDS = 10
+_PRAGMAS = (
+    "page_size = 1024",  # a commit writes each page that it touches twice, and most change a few bytes
+    "synchronous = EXTRA",  # it also syncs the folder, without which a power cut can undo a commit
+    "secure_delete = ON",
+    "temp_store = MEMORY",  # or voiceprints would spill into /tmp
+    "cell_size_check = ON",
+)
+# Our statements are fixed, so one that fails to compile or breaks a constraint has met a damaged schema.
+_DAMAGE = {"CORRUPT", "NOTADB", "ERROR", "CONSTRAINT", "MISMATCH", "TOOBIG"}
+_CAUSES = {
+    "BUSY": f"another process has kept it locked for {_BUSY_SECONDS} s",
+    "CANTOPEN": "it or its journal cannot be opened; check the permissions and the free space",
+    "FULL": "the disk is full",
+    "IOERR": "the disk gave an I/O error",
+    "READONLY": "it is read-only",
+    "SQLITE_READONLY_ROLLBACK": "it is read-only, and a write that was cut short must first be undone",
+}
+_file_locks: dict[tuple[int, int], threading.RLock] = {}
+
+
+def file_lock(file: os.stat_result) -> threading.RLock:
+    """Closing any descriptor of a file drops all of this process's locks on it, SQLite's included.
+    So transactions hold this, and so does whoever opens the file directly."""
+    return _file_locks.setdefault((file.st_dev, file.st_ino), threading.RLock())
+
+
+class Database:
+    """With no path it lives in memory."""
+
+    def __init__(self, path: Path | None, create: bool = False, noun: str = "store") -> None:
+        self.label = f"the {noun} {os.fspath(path)!r}" if path else f"the temporary {noun}"
+        self.revision = 0  # changes whenever the contents may have
+        self._data_version = -1
+        self._path = path
+        self._erased = False
+        with self._errors():
+            if path and create:
+                _create_private(path)
+            self._file = path.stat() if path else None
+            if path and not path.is_file():
+                raise StoreError(f"{self.label} is not a regular file")
+            self._lock: AbstractContextManager[object] = (
+                file_lock(self._file) if self._file else nullcontext()
+            )
+            uri = f"{path.absolute().as_uri()}?mode=rw" if path else ":memory:"
+            self._db = sqlite3.connect(
+                uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            )
+            # A damaged name must spoil its own row, not the whole query.
+            self._db.text_factory = lambda text: text.decode(errors="replace")
+            try:
+                with self._lock:
+                    for pragma in _PRAGMAS:
+                        self._db.execute(f"PRAGMA {pragma}")
+            except BaseException:
+                self._db.close()
+                raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def transaction(self, write: bool = False) -> Iterator[None]:
+        """All or nothing, on one consistent view."""
+        with self._lock, self._errors():
+            # SQLite would go on reading the old file, and let in people whom the new one lacks.
+            if self._path and self._file and not os.path.samestat(self._path.stat(), self._file):
+                raise self.replaced()
+            self._erased = False
+            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            try:
+                data_version = self._pragma("data_version")
+                self.revision += data_version != self._data_version
+                self._data_version = data_version
+                yield
+                self._db.execute("COMMIT")
+            finally:
+                self.revision += write
+                self._db.rollback()
+            if self._erased and self._path:
+                self._wipe(self._path)
+
+    def copy_to(self, target: "Database") -> None:
+        """Call it inside a transaction. For `target` it is one transaction too."""
+
+        def give_up_if_busy(status: int, *_: int) -> None:  # or Python would retry for ever
+            if status == sqlite3.SQLITE_BUSY:
+                raise StoreError(f"cannot use {target.label}: {_CAUSES['BUSY']}")
+
+        with target._lock, target._errors():
+            self._db.backup(target._db, progress=give_up_if_busy)
+
+    def is_at(self, path: Path) -> bool:
+        try:
+            return bool(self._file and os.path.samestat(path.stat(), self._file))
+        except OSError:
+            return False
+
+    def damaged(self, how: str) -> DamageError:
+        return DamageError(f"{self.label} is damaged: {_one_line(how)}")
+
+    def replaced(self) -> StoreError:
+        return StoreError(f"{self.label} was replaced by another; open it again")
+
+    def _wipe(self, path: Path) -> None:
+        try:
+            with self._errors(), path.open("r+b", buffering=0) as file:
+                self._db.execute("BEGIN EXCLUSIVE")
+                with self._db:
+                    roots = self._db.execute("SELECT rootpage FROM sqlite_master").fetchall()
+                    if wipe_slack(file.fileno(), self._pragma("page_size"), [root for (root,) in roots]):
+                        # A commit makes other connections drop cached pages, which they could write back.
+                        self._db.execute(f"PRAGMA user_version = {self._pragma('user_version')}")
+                self._db.execute("PRAGMA shrink_memory")
+        except StoreError as error:
+            raise StoreError(
+                f"the change is made, but traces may stay until the next removal: {error}"
+            ) from None
+
+    def _pragma(self, name: str) -> int:
+        return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(f"cannot use {self.label}: {error.strerror}") from None
+        except UnicodeDecodeError:  # SQLite's own message quoted it
+            raise self.damaged("its schema cannot be read") from None
+        except sqlite3.Error as error:
+            name, text = getattr(error, "sqlite_errorname", "_"), str(error)
+            if (family := name.split("_")[1] if "_" in name else "") in _DAMAGE:
+                raise self.damaged(text) from None
+            cause = _CAUSES.get(name) or _CAUSES.get(family, _one_line(text))
+            raise StoreError(f"cannot use {self.label}: {cause}") from None
+
+
+def _one_line(text: str) -> str:
+    """It may quote damaged bytes."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text[:500])
+
+
+def _create_private(path: Path) -> None:
+    if not path.exists():
+        path.touch(0o600)
+    if path.is_file() and not path.stat().st_size:
+        path.chmod(0o600)

@@ -1,0 +1,50 @@
+"""From speech and the people in a store to a decision."""
+
+import math
+
+from .decision import Decision
+from .door import Evidence, judge
+from .errors import DamageError
+from .ledger import Batch, Ruling
+from .listening import Speech
+from .roster import Roster
+from .threshold import LOOSEST_RATE
+
+
+def rule(
+    roster: Roster, claim: str | None, speech: Speech, false_accept_rate: float, unsaved: Batch | None
+) -> Ruling:
+    """Verifies a claim, or with None identifies."""
+    who = None if claim is None else roster.who(claim)
+    claim = who.name if who else None
+    # A stranger gets one chance for each person.
+    threshold = roster.threshold(false_accept_rate / (1 if claim else max(1, roster.count())))
+    if speech.retry_reason:
+        return Ruling(Decision("retry", claim, None, threshold, speech.retry_reason), who)
+    if not (names := [claim] if claim else roster.candidates(speech)):
+        return Ruling(Decision("reject", None, None, threshold, "nobody_enrolled"), None)
+    try:
+        return _judge(roster, names, roster.compare(names, speech, unsaved), claim, speech, threshold)
+    except DamageError:
+        # The others may still come in. A rejection is no answer: the speaker may be the damaged one.
+        if names := roster.comparable(names, speech, unsaved):
+            ruling = _judge(roster, names, roster.compare(names, speech, unsaved), claim, speech, threshold)
+            if ruling.decision.accepted:
+                return ruling
+        raise
+
+
+def _judge(
+    roster: Roster, names: list[str], evidence: Evidence, claim: str | None, speech: Speech, threshold: float
+) -> Ruling:
+    best, reason = judge(evidence, threshold)
+    if not math.isfinite(score := float(evidence["score"][best])):
+        raise roster.store.damaged("a score is not a number")
+    who = roster.who(names[best])
+    if not reason:
+        decision = Decision("accept", who.name, score, threshold, None)
+    elif speech.coarse and score >= roster.threshold(LOOSEST_RATE):
+        decision = Decision("retry", claim, score, threshold, "low_resolution")
+    else:
+        decision = Decision("reject", claim, score, threshold, reason)
+    return Ruling(decision, who, on_phrase=not evidence["veto"].all())

@@ -1,0 +1,116 @@
+import threading
+
+import pytest
+from helpers import CORI, JOHN, STRANGER
+from stores import decisions, execute, spoil
+
+import edgesv
+from edgesv import DamageError, StoreError, UnknownPersonError, Verifier
+from edgesv.cli import main
+
+
+@pytest.fixture
+def copy(door, tmp_path):
+    door.backup(path := tmp_path / "copy.db")
+    return path
+
+
+def test_an_open_door_follows_a_restore(door, store, copy):
+    before = decisions(door)
+    door.remove("john")
+    door.enroll("new", STRANGER[:3])
+    assert door.verify("new", STRANGER[3])
+    assert edgesv.restore(copy, store) == ["cori", "john"]
+    with pytest.raises(UnknownPersonError):
+        door.verify("new", STRANGER[3])
+    assert decisions(door) == before
+    assert {path.stat().st_mode & 0o777 for path in store.parent.iterdir()} == {0o600}
+    assert sorted(store.parent.iterdir()) == [copy, store]
+
+
+def test_an_open_door_does_not_use_its_model_on_another_s_records(door, store, tmp_path):
+    with Verifier(other := tmp_path / "other.db", mode="free") as free:
+        free.enroll("john", JOHN[:3])
+    edgesv.restore(other, store)
+    for call in lambda: door.verify("john", JOHN[3]), lambda: door.enroll("cori", CORI[:3]):
+        with pytest.raises(StoreError, match="replaced"):
+            call()
+
+
+@pytest.mark.parametrize("start", [16, 100, 1024, 5000])
+def test_the_way_back_from_damage(door, store, copy, start):
+    before, data = decisions(door), bytearray(store.read_bytes())
+    door.close()
+    data[start : start + 40] = b"\xff" * 40
+    store.write_bytes(data[: len(data) // 2])
+    edgesv.restore(copy, store)
+    with Verifier(store) as restored:
+        assert decisions(restored) == before
+
+
+def test_damage_spreads_neither_to_a_backup_nor_from_one(door, store, copy):
+    good = copy.read_bytes()
+    spoil(store, "cori", "print")
+    with pytest.raises(DamageError, match="'cori'"):
+        door.backup(copy)
+    with pytest.raises(DamageError, match="'cori'"):
+        edgesv.restore(store, copy)
+    assert copy.read_bytes() == good
+    assert sorted(store.parent.iterdir()) == [copy, store]
+
+
+def test_a_mistyped_path_destroys_nothing(door, store, copy, tmp_path):
+    (notes := tmp_path / "notes").write_text("keep me")
+    (empty := tmp_path / "empty").touch()
+    before = store.read_bytes()
+    for path in notes, store, tmp_path, tmp_path / "nowhere" / "file":
+        for write in door.backup, door.export:
+            with pytest.raises(edgesv.Error):
+                write(path)
+    for backup, target in (
+        (copy, notes),
+        (notes, store),
+        (empty, store),
+        (store, store),
+        (copy, tmp_path / "new"),
+    ):
+        with pytest.raises(edgesv.Error):
+            edgesv.restore(backup, target)
+    assert (notes.read_text(), store.read_bytes()) == ("keep me", before)
+    assert edgesv.restore(copy, tmp_path / "new", force=True) == ["cori", "john"]
+
+
+def test_backups_are_whole_while_others_write(door, store, tmp_path):
+    def churn():
+        with Verifier(store) as operator:
+            for _ in range(4):
+                operator.enroll("new", STRANGER[:3])
+                operator.remove("new")
+
+    (thread := threading.Thread(target=churn)).start()
+    while thread.is_alive():
+        assert door.backup(tmp_path / "copy.db")[:2] == ["cori", "john"]
+        assert door.verify("john", JOHN[3])
+
+
+def test_a_newer_backup_is_refused(store, copy):
+    execute(copy, "PRAGMA user_version = 2")
+    with pytest.raises(StoreError, match="newer edgesv"):
+        edgesv.restore(copy, store)
+
+
+def test_the_commands(door, store, tmp_path, capsys):
+    copy, export, other = (str(tmp_path / name) for name in ("copy", "export", "other"))
+    for command in (
+        ["check"],
+        ["backup", copy],
+        ["export", export, "john"],
+        ["remove", "john"],
+        ["restore", copy],
+    ):
+        assert main([*command, "--store", str(store)]) == 0
+    capsys.readouterr()
+    assert main(["import", export, "--store", other, "--json"]) == 0
+    assert capsys.readouterr().out == '{"imported": ["john"]}\n'
+    assert main(["import", export, "--store", str(store)]) == 2
+    assert main(["import", export, "--store", str(store), "--replace"]) == 0
