@@ -23,8 +23,8 @@ static void fill_fft(esv_frontend *frontend) {
     for (int i = 0; i < length; i++)
         frontend->window[i] = (float)(0.54 - 0.46 * cos(2 * ESV_PI * i / (length - 1)));
     for (int k = 0; k < size; k++) {
-        frontend->cosine[k] = (float)cos(2 * ESV_PI * k / size);
-        frontend->sine[k] = (float)sin(2 * ESV_PI * k / size);
+        frontend->circle[k][0] = (float)cos(2 * ESV_PI * k / size);
+        frontend->circle[k][1] = (float)sin(2 * ESV_PI * k / size);
     }
     for (int bin = 0; bin < size / 2; bin++) {
         int reversed = 0;
@@ -38,21 +38,15 @@ static double mel(double hz) { return log1p(hz / 700); }
 static void fill_bands(esv_frontend *frontend) {
     const esv_frontend_settings *s = &frontend->settings;
     double low = mel(s->low_hz), spacing = (mel(s->high_hz) - low) / (s->bands + 1);
-    float *weight = frontend->band_weights;
-    int first = 1;
-    for (int band = 0; band < s->bands; band++) {
-        frontend->band_first[band] = (uint16_t)first;
-        for (int bin = first; bin < frontend->fft_size / 2; bin++) {
-            double position = (mel((double)bin * s->sample_rate / frontend->fft_size) - low) / spacing;
-            if (position >= band + 2) break;
-            if (position <= band) {
-                frontend->band_first[band] = (uint16_t)(first = bin + 1);
-            } else {
-                /* The kernel's spectrum is twice the true one, so its power is four times. */
-                *weight++ = (float)((1 - fabs(position - band - 1)) / 4);
-                frontend->band_bins[band]++;
-            }
+    for (int peak = 0, bin = 1; peak <= s->bands; peak++) {
+        for (; bin < frontend->fft_size / 2; bin++) {
+            double rise = (mel((double)bin * s->sample_rate / frontend->fft_size) - low) / spacing - peak;
+            if (rise >= 1) break;
+            /* The kernel's spectrum is twice the true one, so its power is four times. */
+            frontend->slopes[bin][0] = (float)((1 - fmax(rise, 0)) / 4);
+            frontend->slopes[bin][1] = (float)(fmax(rise, 0) / 4);
         }
+        frontend->slope_end[peak] = (uint16_t)bin;
     }
 }
 

@@ -114,10 +114,10 @@ struct esv_frontend {
     int fft_size;
     int row_step; /* a row holds a frame's band energies, and later its features */
     float window[ESV_MAX_FFT];
-    float cosine[ESV_MAX_FFT], sine[ESV_MAX_FFT]; /* of 2 pi k / fft_size */
-    uint16_t slot[ESV_MAX_FFT / 2];               /* where the FFT leaves each bin */
-    uint16_t band_first[ESV_MAX_BANDS], band_bins[ESV_MAX_BANDS];
-    float band_weights[ESV_MAX_FFT];               /* band after band; a bin lies in at most two */
+    float circle[ESV_MAX_FFT][2];                  /* the cosine and sine of 2 pi k / fft_size */
+    float slopes[ESV_MAX_FFT / 2][2];              /* a bin's weights in the two bands that it lies in */
+    uint16_t slot[ESV_MAX_FFT / 2];                /* where the FFT leaves each bin */
+    uint16_t slope_end[ESV_MAX_BANDS + ESV_BATCH]; /* the first bin past each band's peak; then zeros */
     float dct[ESV_MAX_BANDS * (ESV_MAX_DIMS / 2)]; /* bands x cepstra */
 };
 

@@ -28,8 +28,23 @@ static inline vec v_log(vec x) {
     return v_fma(n, v_set(LN2), v_mul(sum, f));
 }
 
+/* Whole vectors go first, so that the main loops hold no test of the width. */
+static inline float dot(const float *a, const float *b, int count) {
+    vec even = v_set(0), odd = even;
+    for (; count >= 2 * LANES; count -= 2 * LANES, a += 2 * LANES, b += 2 * LANES) {
+        even = v_fma(v_load(a), v_load(b), even);
+        odd = v_fma(v_load(a + LANES), v_load(b + LANES), odd);
+    }
+    if (count > 0) even = v_fma(v_load_some(a, count), v_load_some(b, count), even);
+    if (count > LANES)
+        odd = v_fma(v_load_some(a + LANES, count - LANES), v_load_some(b + LANES, count - LANES), odd);
+    return v_sum(v_add(even, odd));
+}
+
 /* Whether every value lies within +-limit; NaN does not. */
 static bool bounded(const float *values, size_t count, float limit) {
+    /* The sum of squares is far cheaper, and nearly always settles it. */
+    if (count <= INT32_MAX && dot(values, values, (int)count) < limit * limit / 2) return true;
     vec high = v_set(0), low = high, poison = high;
     for (size_t i = 0; i < count; i += LANES) {
         vec x = v_load_some(values + i, count - i < LANES ? (int)(count - i) : LANES);
@@ -40,16 +55,10 @@ static bool bounded(const float *values, size_t count, float limit) {
     return v_sum(poison) == 0 && v_largest(v_max(high, v_sub(v_set(0), low))) <= limit;
 }
 
-static inline float dot(const float *a, const float *b, int count) {
-    vec sum = v_set(0);
-    EACH_VECTOR (i, count) sum = v_fma(v_load_some(a + i, count - i), v_load_some(b + i, count - i), sum);
-    return v_sum(sum);
-}
-
 static inline float total(const float *values, int count) {
     vec sum = v_set(0);
-    EACH_VECTOR (i, count) sum = v_add(sum, v_load_some(values + i, count - i));
-    return v_sum(sum);
+    for (; count >= LANES; count -= LANES, values += LANES) sum = v_add(sum, v_load(values));
+    return v_sum(count ? v_add(sum, v_load_some(values, count)) : sum);
 }
 
 /* For a level above zero. */
@@ -62,11 +71,10 @@ static inline int count_at_least(const float *values, int count, float level) {
 
 /* sums += scale * values */
 static inline void add_scaled(float *sums, float scale, const float *values, int count) {
-    EACH_VECTOR (i, count) {
-        int left = count - i;
-        v_store_some(sums + i,
-                     v_fma(v_set(scale), v_load_some(values + i, left), v_load_some(sums + i, left)), left);
-    }
+    for (; count >= LANES; count -= LANES, sums += LANES, values += LANES)
+        v_store(sums, v_fma(v_set(scale), v_load(values), v_load(sums)));
+    if (count)
+        v_store_some(sums, v_fma(v_set(scale), v_load_some(values, count), v_load_some(sums, count)), count);
 }
 
 /* Where sign * value + offset is largest. Both arrays are padded to whole cache lines. */

@@ -7,22 +7,25 @@ typedef struct {
     vec re, im;
 } pair;
 
-static inline pair load_pair(const float *work, int at) {
-    return (pair){v_load(work + at * LANES), v_load(work + (at + 1) * LANES)};
-}
+static inline pair load_pair(const float *at) { return (pair){v_load(at), v_load(at + LANES)}; }
 
-static inline void store_pair(float *work, int at, pair z) {
-    v_store(work + at * LANES, z.re);
-    v_store(work + (at + 1) * LANES, z.im);
+static inline void store_pair(float *at, pair z) {
+    v_store(at, z.re);
+    v_store(at + LANES, z.im);
 }
 
 static inline pair plus(pair a, pair b) { return (pair){v_add(a.re, b.re), v_add(a.im, b.im)}; }
 static inline pair minus(pair a, pair b) { return (pair){v_sub(a.re, b.re), v_sub(a.im, b.im)}; }
 
-/* z * exp(-2 pi i k / fft_size) */
-static inline pair rotate(const esv_frontend *frontend, pair z, int k) {
-    vec cosine = v_set(frontend->cosine[k]), sine = v_set(frontend->sine[k]);
-    return (pair){v_fma(z.re, cosine, v_mul(z.im, sine)), v_sub(v_mul(z.im, cosine), v_mul(z.re, sine))};
+/* exp(2 pi i k / fft_size) */
+static inline pair twiddle(const esv_frontend *frontend, int k) {
+    return (pair){v_set(frontend->circle[k][0]), v_set(frontend->circle[k][1])};
+}
+
+/* z times the conjugate of `turn` */
+static inline pair rotate(pair z, pair turn) {
+    return (pair){v_fma(z.re, turn.re, v_mul(z.im, turn.im)),
+                  v_sub(v_mul(z.im, turn.re), v_mul(z.re, turn.im))};
 }
 
 ALWAYS_INLINE void transpose(vec square[LANES]) {
@@ -34,44 +37,67 @@ ALWAYS_INLINE void transpose(vec square[LANES]) {
     }
 }
 
-/* Lays LANES frames side by side, without their DC offset, pre-emphasised, windowed and zero-padded. */
-static void window_frames(const esv_frontend *frontend, const float *samples, float *work) {
-    int length = frontend->settings.frame_length, shift = frontend->settings.frame_shift;
-    EACH_VECTOR (i, length) {
-        vec square[LANES];
+/* Lays LANES frames side by side, and returns their sums. */
+static inline vec gather_frames(const float *samples, ptrdiff_t length, ptrdiff_t shift, float *work) {
+    vec sums[4] = {v_set(0), v_set(0), v_set(0), v_set(0)}, square[LANES];
+    ptrdiff_t i = 0;
+    for (; i + LANES <= length; i += LANES) {
         UNROLL for (int lane = 0; lane < LANES; lane++) square[lane] = v_load(samples + lane * shift + i);
         transpose(square);
-        UNROLL for (int j = 0; j < LANES; j++) v_store(work + (i + j) * LANES, square[j]);
+        UNROLL for (int j = 0; j < LANES; j++) {
+            v_store(work + (i + j) * LANES, square[j]);
+            sums[j % 4] = v_add(sums[j % 4], square[j]);
+        }
     }
-    vec zero = v_set(0), sums[4] = {zero, zero, zero, zero};
-    for (int i = length; i < frontend->fft_size; i++) v_store(work + i * LANES, zero);
-    for (int i = 0; i < length; i += 4) {
-        UNROLL for (int j = 0; j < 4; j++) sums[j] = v_add(sums[j], v_load(work + (i + j) * LANES));
+    for (; i < length; i++) {
+        for (int lane = 0; lane < LANES; lane++) work[i * LANES + lane] = samples[lane * shift + i];
+        sums[0] = v_add(sums[0], v_load(work + i * LANES));
     }
-    vec mean = v_mul(v_add(v_add(sums[0], sums[1]), v_add(sums[2], sums[3])), v_set(1.f / (float)length));
+    return v_add(v_add(sums[0], sums[1]), v_add(sums[2], sums[3]));
+}
+
+/* Leaves the frames without their DC offset, pre-emphasised, windowed and zero-padded. */
+static void window_frames(const esv_frontend *frontend, const float *samples, float *restrict work) {
+    int length = frontend->settings.frame_length;
+    vec sum = gather_frames(samples, length, frontend->settings.frame_shift, work);
+    for (float *at = work + length * LANES, *end = work + frontend->fft_size * LANES; at < end; at += LANES)
+        v_store(at, v_set(0));
+    vec mean = v_mul(sum, v_set(1.f / (float)length));
     vec emphasis = v_set(-frontend->settings.preemphasis), previous = v_sub(v_load(work), mean);
-    for (int i = 0; i < length; i++) {
-        vec sample = v_sub(v_load(work + i * LANES), mean);
-        v_store(work + i * LANES, v_mul(v_fma(previous, emphasis, sample), v_set(frontend->window[i])));
-        previous = sample;
+    for (const float *window = frontend->window; window < frontend->window + length; window += 4) {
+        vec out[4]; /* past the frame's end the window is zero */
+        UNROLL for (int j = 0; j < 4; j++) {
+            vec sample = v_sub(v_load(work + j * LANES), mean);
+            out[j] = v_mul(v_fma(previous, emphasis, sample), v_set(window[j]));
+            previous = sample;
+        }
+        UNROLL for (int j = 0; j < 4; j++) v_store(work + j * LANES, out[j]);
+        work += 4 * LANES;
     }
 }
 
-/* Two halving steps at once, on four points that lie `gap` apart. */
-ALWAYS_INLINE void butterfly(const esv_frontend *frontend, float *work, int at, int gap, int turn) {
-    pair a = load_pair(work, at), b = load_pair(work, at + gap);
-    pair c = load_pair(work, at + 2 * gap), d = load_pair(work, at + 3 * gap);
+/* Two halving steps at once, on four points that lie `gap` floats apart. `turns` may be NULL. */
+ALWAYS_INLINE void butterfly(float *at, ptrdiff_t gap, const pair *turns) {
+    pair a = load_pair(at), b = load_pair(at + gap), c = load_pair(at + 2 * gap), d = load_pair(at + 3 * gap);
     pair even = plus(a, c), odd = plus(b, d), first = minus(a, c), second = minus(b, d);
     pair out[4] = {plus(even, odd),
                    minus(even, odd),
                    {v_add(first.re, second.im), v_sub(first.im, second.re)},
                    {v_sub(first.re, second.im), v_add(first.im, second.re)}};
-    if (turn) {
-        out[1] = rotate(frontend, out[1], 2 * turn);
-        out[2] = rotate(frontend, out[2], turn);
-        out[3] = rotate(frontend, out[3], 3 * turn);
+    UNROLL for (int i = 0; i < 4; i++)
+        store_pair(at + i * gap, i && turns ? rotate(out[i], turns[i - 1]) : out[i]);
+}
+
+/* Every group of 4 x `gap` samples, with each set of twiddles loaded once. */
+ALWAYS_INLINE void fft_pass(const esv_frontend *frontend, float *work, int size, int gap) {
+    float *end = work + size * LANES;
+    ptrdiff_t floats = gap * LANES;
+    ROLLED for (float *at = work; at < end; at += 4 * floats) butterfly(at, floats, NULL);
+    ROLLED for (int first = 2, step = size / (2 * gap), k = step; first < gap; first += 2, k += step) {
+        pair turns[3] = {twiddle(frontend, 2 * k), twiddle(frontend, k), twiddle(frontend, 3 * k)};
+        ROLLED for (int group = 0; group < size; group += 4 * gap)
+            butterfly(work + (ptrdiff_t)(first + group) * LANES, floats, turns);
     }
-    UNROLL for (int i = 0; i < 4; i++) store_pair(work, at + i * gap, out[i]);
 }
 
 /* In place, on the real samples read as half as many complex ones. Bins end in bit-reversed order. */
@@ -80,32 +106,44 @@ static void fft(const esv_frontend *frontend, float *work) {
     if (__builtin_ctz((unsigned)size) % 2 == 0) {
         span /= 2;
         for (int at = 0; at < span; at += 2) {
-            pair a = load_pair(work, at), b = load_pair(work, at + span);
-            store_pair(work, at, plus(a, b));
-            store_pair(work, at + span, rotate(frontend, minus(a, b), at));
+            pair a = load_pair(work + at * LANES), b = load_pair(work + (at + span) * LANES);
+            store_pair(work + at * LANES, plus(a, b));
+            store_pair(work + (at + span) * LANES, rotate(minus(a, b), twiddle(frontend, at)));
         }
     }
-    for (; span >= 8; span /= 4) {
-        int gap = span / 4, turn = size / span;
-        for (int first = 0; first < size; first += span) {
-            butterfly(frontend, work, first, gap, 0);
-            for (int at = 2; at < gap; at += 2) butterfly(frontend, work, first + at, gap, at * turn);
-        }
-    }
+    /* A constant gap needs one pointer instead of four. */
+    for (; ESV_MAX_FFT > 1024 && span > 512; span /= 4) fft_pass(frontend, work, size, span / 4);
+    if (span == 512) fft_pass(frontend, work, size, 128);
+    if (span >= 128) fft_pass(frontend, work, size, 32);
+    fft_pass(frontend, work, size, 8);
+    fft_pass(frontend, work, size, 2);
 }
 
 /* Untangles the real signal's spectrum and leaves each bin's power, times four, in its slot. */
 static void power_spectrum(const esv_frontend *frontend, float *work) {
     int half = frontend->fft_size / 2;
     for (int bin = 1; bin <= half / 2; bin++) {
-        int slot = frontend->slot[bin], mirror = frontend->slot[half - bin];
-        pair a = load_pair(work, slot), b = load_pair(work, mirror);
+        float *slot = work + frontend->slot[bin] * LANES, *mirror = work + frontend->slot[half - bin] * LANES;
+        pair a = load_pair(slot), b = load_pair(mirror);
         pair even = {v_add(a.re, b.re), v_sub(a.im, b.im)};
-        pair odd = rotate(frontend, (pair){v_add(a.im, b.im), v_sub(b.re, a.re)}, bin);
+        pair odd = rotate((pair){v_add(a.im, b.im), v_sub(b.re, a.re)}, twiddle(frontend, bin));
         pair low = plus(even, odd), high = minus(even, odd);
-        v_store(work + slot * LANES, v_fma(low.re, low.re, v_mul(low.im, low.im)));
-        v_store(work + mirror * LANES, v_fma(high.re, high.re, v_mul(high.im, high.im)));
+        v_store(slot, v_fma(low.re, low.re, v_mul(low.im, low.im)));
+        v_store(mirror, v_fma(high.re, high.re, v_mul(high.im, high.im)));
     }
+}
+
+/* The bins between two bands' peaks finish the lower band, which is returned, and start the upper. */
+ALWAYS_INLINE vec next_band(const esv_frontend *frontend, const float *work, int band, ptrdiff_t *bin,
+                            vec *upper) {
+    vec lower = *upper;
+    *upper = v_set(LEAST_ENERGY);
+    ROLLED for (ptrdiff_t end = frontend->slope_end[band]; *bin < end; ++*bin) {
+        vec power = v_load(work + frontend->slot[*bin] * LANES);
+        lower = v_fma(power, v_set(frontend->slopes[*bin][0]), lower);
+        *upper = v_fma(power, v_set(frontend->slopes[*bin][1]), *upper);
+    }
+    return lower;
 }
 
 /* Writes one row for each of the LANES frames that start at `samples`. */
@@ -114,20 +152,15 @@ static void band_energies(const esv_frontend *frontend, const float *samples, fl
     fft(frontend, work);
     power_spectrum(frontend, work);
     int bands = frontend->settings.bands;
-    const float *weight = frontend->band_weights;
+    ptrdiff_t bin = 1, step = frontend->row_step;
+    vec upper = v_set(0);
+    next_band(frontend, work, 0, &bin, &upper);
     EACH_VECTOR (first, bands) {
         vec square[LANES];
-        for (int i = 0; i < LANES; i++) {
-            vec sum = v_set(LEAST_ENERGY);
-            if (first + i < bands) {
-                const uint16_t *slot = frontend->slot + frontend->band_first[first + i];
-                for (int bins = frontend->band_bins[first + i]; bins; bins--)
-                    sum = v_fma(v_load(work + *slot++ * LANES), v_set(*weight++), sum);
-            }
-            square[i] = sum;
-        }
+        UNROLL for (int i = 0; i < LANES; i++) square[i] =
+            next_band(frontend, work, first + i + 1, &bin, &upper);
         transpose(square);
         UNROLL for (int lane = 0; lane < LANES; lane++)
-            v_store_some(rows + lane * frontend->row_step + first, square[lane], bands - first);
+            v_store_some(rows + lane * step + first, square[lane], bands - first);
     }
 }
