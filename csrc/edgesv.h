@@ -285,6 +285,9 @@ typedef struct esv_door esv_door;
 size_t esv_door_size(const esv_gmm *ubm);
 esv_status esv_door_init(esv_door *door, size_t bytes, const esv_gmm *ubm, const esv_fusion *fusion,
                          esv_mode mode, const esv_site *site);
+/* The adapted mixture. It serves for sizes and for an attempt's take, so firmware need not keep the model's
+ * own in memory. Enrolling needs that one, and with an empty site the two are the same. */
+const esv_gmm *esv_door_ubm(const esv_door *door);
 
 /* Picks the people who are worth comparing in full, and returns their number. Directions lie `step`
  * bytes apart. A take without an embedding ranks nobody, and gets 0: compare everyone. */

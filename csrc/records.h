@@ -51,10 +51,6 @@ struct esv_door {
 };
 enum { ESV_DOOR_BYTES = (sizeof(struct esv_door) + 63) / 64 * 64 };
 
-static inline const esv_gmm *esv_door_ubm(const esv_door *door) {
-    return (const esv_gmm *)((const char *)door + ESV_DOOR_BYTES);
-}
-
 /* How esv_work_size bytes are shared out. */
 typedef struct {
     float *stats, *voice, *block, *posteriors, *align, *outline, *pattern, *likeness;

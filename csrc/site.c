@@ -43,6 +43,10 @@ esv_status esv_site_add(esv_site *site, const esv_gmm *ubm, const esv_person *pe
 
 size_t esv_door_size(const esv_gmm *ubm) { return ESV_DOOR_BYTES + esv_gmm_size(ubm->components, ubm->dims); }
 
+const esv_gmm *esv_door_ubm(const esv_door *door) {
+    return (const esv_gmm *)((const char *)door + ESV_DOOR_BYTES);
+}
+
 /* Factors the identity plus the site's scatter about the centre. */
 static esv_status fit_embeddings(esv_door *door, const esv_kernels *kernels, const esv_site *site) {
     float voices = (float)site->voices, depth = FULL_VOICES / fmaxf(voices, FULL_VOICES);
