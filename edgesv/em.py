@@ -12,7 +12,7 @@ from .settings import Recipe
 PASSES = 25
 MIN_FRAMES_PER_COMPONENT = 20
 
-_TOP = 8
+TOP = 8
 _CHUNK_FRAMES = 8192
 _STARVED_FRAMES = 3
 _SPLIT_DISTANCE = 0.2  # standard deviations
@@ -21,7 +21,7 @@ _SPLIT_DISTANCE = 0.2  # standard deviations
 def fit_ubm(corpus: Corpus, recipe: Recipe, random: np.random.Generator) -> tuple[Gaussians, float]:
     """Also returns the log-likelihood of a frame in the last pass."""
     components, shape = recipe.components, (1, corpus.dims)
-    overall, _ = _em_pass(corpus, _gaussians(np.ones(1), np.zeros(shape), np.ones(shape)), 1e-7, random)
+    overall, _ = em_pass(corpus, _gaussians(np.ones(1), np.zeros(shape), np.ones(shape)), 1e-7, random)
     starts = np.sort(random.choice(corpus.frames, components, replace=False))
     frames = np.concatenate([corpus.read(range(start, start + 1)) for start in starts])
     # Halfway to the centre, or an outlying frame would win no other.
@@ -29,7 +29,7 @@ def fit_ubm(corpus: Corpus, recipe: Recipe, random: np.random.Generator) -> tupl
     gaussians = _gaussians(np.ones(components), means, overall.variances.repeat(components, 0))
     floor = np.maximum(recipe.variance_floor * overall.variances, 1e-7)
     for _ in with_progress(range(PASSES), "Training", PASSES):
-        gaussians, log_likelihood = _em_pass(corpus, gaussians, floor, random)
+        gaussians, log_likelihood = em_pass(corpus, gaussians, floor, random)
     return gaussians, log_likelihood
 
 
@@ -37,13 +37,13 @@ def _gaussians(counts: Doubles, means: Doubles | Floats, variances: Doubles | Fl
     return Gaussians(*(array.astype(np.float32) for array in (counts / counts.sum(), means, variances)))
 
 
-def _em_pass(
+def em_pass(
     corpus: Corpus, gaussians: Gaussians, floor: Floats | float, random: np.random.Generator
 ) -> tuple[Gaussians, float]:
     mixture, shape = Mixture(*gaussians), gaussians.means.shape
 
     def expect(chunk: range) -> tuple[Floats, Floats, float]:
-        alignment, squares = mixture.align(corpus.read(chunk), _TOP), np.zeros(shape, np.float32)
+        alignment, squares = mixture.align(corpus.read(chunk), TOP), np.zeros(shape, np.float32)
         return alignment.stats(squares), squares, alignment.log_likelihood
 
     stats, squares, log_likelihood = np.zeros(mixture.stats_size), np.zeros(shape), 0.0

@@ -30,6 +30,11 @@ class Trials(NamedTuple):
         """In percent: the least that the worse of the two rates can be."""
         return 100 * float(np.maximum(*self.curve()).min())
 
+    def frr_at(self, false_accept_rate: float) -> float:
+        """In percent, at the lowest threshold that holds that rate."""
+        accepted, rejected = self.curve()
+        return 100 * float(rejected[accepted <= false_accept_rate].min())
+
     def separation(self) -> float:
         """The gap between the two kinds' mean scores, over the sum of their deviations."""
         gap, spread = self.genuine.mean() - self.impostor.mean(), self.genuine.std() + self.impostor.std()

@@ -1,7 +1,7 @@
-"""Training crops for the network: each voice at several speeds, in many rooms, at times clipped, under fresh noise.
+"""Training crops for the network: each voice at several speeds, in many rooms, under fresh noise.
 
-Speeds, rooms and clipping need the waveform, so they are made once. Noise is mixed into the band amplitudes of
-each batch, which costs a tenth as much and never repeats.
+Speeds, rooms and clipping need the waveform, so they are made once. Noise is mixed into the band
+amplitudes of each batch, which costs a tenth as much and never repeats.
 """
 
 import math
@@ -167,7 +167,9 @@ class Crops:
         logs -= logs.mean(1, keepdim=True)
         band, first = torch.arange(BANDS), torch.randint(-4, BANDS, (size, 1, 1))
         unmasked = (band < first) | (band >= first + torch.randint(-8, 9, (size, 1, 1)))
-        contrast = torch.empty(size, 1, 1).uniform_(0.92, 1.08)
+        contrast = (
+            0.06 * (torch.randn(size, 1, 1) + torch.randn(size, 1, len(self._ripples)) @ self._ripples)
+        ).exp()
         return logs.mul_(unmasked * contrast), torch.from_numpy(voices)
 
     def _amplitudes(self, voices, length):
