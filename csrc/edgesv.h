@@ -118,11 +118,12 @@ typedef struct esv_endpointer esv_endpointer;
 typedef struct {
     const float *samples;
     int32_t count;
-    int32_t last; /* the utterance ends with this piece */
+    int32_t last;       /* the utterance ends with this piece */
+    int32_t background; /* with `last`: it was only a change in the noise, so drop it */
 } esv_piece;
 
 size_t esv_endpointer_size(const esv_frontend *frontend);
-/* An utterance ends after a pause (0.1 to 10 s, and 0.5 suits a pass-phrase; twice that after a single short
+/* An utterance ends after a pause (0.1 to 10 s, and 0.58 suits a pass-phrase; twice that after a single short
  * sound), or when it has lasted `longest_seconds` (1 to 600). Initialise it again after a gap in the audio or
  * an error. */
 esv_status esv_endpointer_init(esv_endpointer *endpointer, size_t bytes, const esv_frontend *frontend,

@@ -4,30 +4,49 @@
 
 enum {
     STEP = 4,          /* frames that are judged at once: one NEON vector, and 40 ms of delay */
-    ONSET_STEPS = 11,  /* kept from before an utterance was noticed */
+    RING_STEPS = 11,   /* of audio that waits: an onset not yet noticed, or a pause that may be the last */
+    TAIL_FRAMES = 16,  /* of a pause that go out at once */
     BANDS = 12,        /* wide ones, over the lower three quarters of the front end's */
     VOWEL_BANDS = 8,   /* of those */
-    FLOOR_STEPS = 4,   /* in a block */
-    FLOOR_BLOCKS = 8,  /* a sound that holds this long is background */
+    BLOCK_STEPS = 4,   /* that share a minimum and a sum */
+    FLOOR_BLOCKS = 12, /* a sound that lasts this long is background */
+    STEADY_BLOCKS = 3, /* and so is one that holds still this long */
     SYLLABLE = 6,      /* frames: anything shorter is a click */
-    SCANT_FRAMES = 50, /* too little to decide on, so a pause may last twice as long */
+    SCANT_FRAMES = 40, /* too little to decide on, so a pause may last twice as long */
 };
-#define OVER_FLOOR 6.f
-#define FAINT 0.004f     /* of the loudest syllable: an echo, or the room's small noises */
-#define LOUD_DECAY 0.99f /* a frame, so that a slammed door does not hide what follows it */
-#define SMOOTHING 0.35f
+/* Ratios of energy. */
+#define OVER_FLOOR 3.f    /* that a frame needs, on average over the bands */
+#define OVER_END 7.f      /* that an utterance's peaks need over its last pause */
+#define STEADY 1.7f       /* between the blocks of a sound that holds still */
+#define FAINT 0.004f      /* of the loudest syllable: an echo, or the room's small noises */
+#define LOUD_DECAY 0.99f  /* a frame, so that a slammed door does not hide what follows it */
+#define STEADY_FLOOR 0.7f /* of a steady sound's mean: about where its minima lie */
+#define SMOOTHING 0.08f
+#define PEAK_SMOOTHING 0.2f
+
+typedef struct {
+    int length, voiced, quiet; /* frames: in all, that sound like speech, and since the last of those */
+    bool ended, false_start;
+    float loud;          /* the loudest syllable, fading */
+    float before[BANDS]; /* the floor when it began */
+    float smooth[BANDS], peaks[BANDS];
+    float pause[BANDS]; /* summed since it fell quiet */
+} utterance;
 
 struct esv_endpointer {
     const esv_frontend *frontend;
     int samples, work, rows, ring, end; /* offsets, in floats from the struct's start */
     int pause, longest;                 /* frames */
-    int sample_count, newest, held;     /* `held` steps of the ring have not been handed out */
-    int floor_step;
-    int run, quiet, length, voiced; /* frames; `length` is 0 between utterances */
-    bool ended;
-    float loud, recent[SYLLABLE];
-    float smooth[BANDS], minima[FLOOR_BLOCKS][BANDS], floor[BANDS];
+    int sample_count, newest;
+    int held, due; /* steps of the ring that have not been handed out, and those of them that may be */
+    int steps, run;
+    float recent[SYLLABLE];
+    float smooth[BANDS], minima[FLOOR_BLOCKS][BANDS], floor[BANDS], sums[STEADY_BLOCKS][BANDS];
+    utterance open; /* zeros between utterances */
 };
+
+static float least(float a, float b) { return a < b ? a : b; }
+static float most(float a, float b) { return a > b ? a : b; }
 
 static int step_samples(const esv_frontend *frontend) { return STEP * frontend->settings.frame_shift; }
 
@@ -42,7 +61,7 @@ static esv_endpointer layout(const esv_frontend *frontend) {
     e.work = e.samples + esv_pad(span(frontend, frames) + lanes); /* the last load may overhang */
     e.rows = e.work + esv_pad(frontend->fft_size * lanes);
     e.ring = e.rows + esv_pad(frames * frontend->row_step);
-    e.end = e.ring + ONSET_STEPS * step_samples(frontend);
+    e.end = e.ring + RING_STEPS * step_samples(frontend);
     return e;
 }
 
@@ -69,83 +88,141 @@ esv_status esv_endpointer_init(esv_endpointer *e, size_t bytes, const esv_fronte
     return ESV_OK;
 }
 
-/* The floor is each band's least smoothed energy over the last blocks. */
-static void age_floor(esv_endpointer *e) {
-    e->floor_step = (e->floor_step + 1) % (FLOOR_STEPS * FLOOR_BLOCKS);
-    if (e->floor_step % FLOOR_STEPS) return;
+static void widen_bands(const esv_frontend *frontend, const float *row, float *energies) {
+    int used = frontend->settings.bands * 3 / 4;
     for (int band = 0; band < BANDS; band++) {
-        float least = e->minima[e->floor_step / FLOOR_STEPS][band] = INFINITY;
-        for (int block = 0; block < FLOOR_BLOCKS; block++)
-            if (e->minima[block][band] < least) least = e->minima[block][band];
-        e->floor[band] = least;
+        int first = band * used / BANDS, last = (band + 1) * used / BANDS;
+        float energy = row[first];
+        for (int i = first + 1; i < last; i++) energy += row[i];
+        energies[band] = energy;
     }
 }
 
-/* The frame's energy where vowels lie, or 0 if it does not stand out from the floor. */
-static float standing_out(esv_endpointer *e, const float *row) {
-    int used = e->frontend->settings.bands * 3 / 4;
-    float *minima = e->minima[e->floor_step / FLOOR_STEPS], over = 0, level = 0;
+/* The frame's energy where vowels lie, or 0 if it does not stand out. A background that dips during an
+ * utterance and comes back is no new sound. */
+static float standing_out(esv_endpointer *e, const float *energies) {
+    int block = e->steps / BLOCK_STEPS;
+    float *minima = e->minima[block % FLOOR_BLOCKS], *sums = e->sums[block % STEADY_BLOCKS], over = 0,
+          level = 0;
     for (int band = 0; band < BANDS; band++) {
-        int first = band * used / BANDS, last = (band + 1) * used / BANDS;
-        float energy = row[first], *smooth = &e->smooth[band];
-        for (int i = first + 1; i < last; i++) energy += row[i];
-        *smooth = *smooth > 0 ? *smooth + SMOOTHING * (energy - *smooth) : energy;
-        if (*smooth < minima[band]) minima[band] = *smooth;
-        if (*smooth < e->floor[band]) e->floor[band] = *smooth;
-        over += energy / e->floor[band];
+        float energy = energies[band], smooth = e->smooth[band];
+        smooth = e->smooth[band] = smooth > 0 ? smooth + SMOOTHING * (energy - smooth) : energy;
+        sums[band] += energy;
+        minima[band] = least(minima[band], smooth);
+        e->floor[band] = least(e->floor[band], smooth);
+        over += energy / most(e->floor[band], e->open.before[band]);
         if (band < VOWEL_BANDS) level += energy;
     }
     return over > OVER_FLOOR * BANDS ? level : 0;
 }
 
-static void follow_frame(esv_endpointer *e, float level) {
-    e->loud = e->length ? e->loud * LOUD_DECAY : 0;
-    e->run = level > e->loud * FAINT ? e->run + 1 : 0;
+static void follow_frame(esv_endpointer *e, const float *energies) {
+    utterance *u = &e->open;
+    float level = standing_out(e, energies);
+    e->run = level > 0 ? e->run % (SYLLABLE << 16) + 1 : 0;
     e->recent[e->run % SYLLABLE] = level;
-    e->quiet += e->length > 0;
-    e->length += e->length > 0 || e->run >= SYLLABLE;
-    if (e->run < SYLLABLE) return;
-    for (int i = 0; i < SYLLABLE; i++)
-        if (e->recent[i] < level) level = e->recent[i];
-    if (level > e->loud) e->loud = level;
-    e->voiced += e->run == SYLLABLE ? SYLLABLE : 1;
-    e->quiet = 0;
+    u->loud *= LOUD_DECAY;
+    bool voiced = e->run >= SYLLABLE && level > u->loud * FAINT;
+    if (!u->length && !voiced) return;
+    if (!u->length++) memcpy(u->before, e->floor, sizeof u->before);
+    u->quiet = voiced ? 0 : u->quiet + 1;
+    for (int band = 0; band < BANDS; band++) {
+        u->smooth[band] += PEAK_SMOOTHING * (energies[band] - u->smooth[band]);
+        u->peaks[band] = most(u->peaks[band], u->smooth[band]);
+        u->pause[band] = voiced ? 0 : u->pause[band] + energies[band];
+    }
+    if (!voiced) return;
+    for (int i = 0; i < SYLLABLE; i++) level = least(level, e->recent[i]);
+    u->loud = most(u->loud, level);
+    u->voiced += e->run == SYLLABLE ? SYLLABLE : 1;
+}
+
+/* Speech dies away. A sound that only seemed to, because the floor caught up with it, is a new background. */
+static bool died_away(const utterance *u, const float *sums, int frames) {
+    float over = 0;
+    for (int band = 0; band < BANDS; band++)
+        over += u->peaks[band] / most(sums[band] / (float)frames, u->before[band]);
+    return over >= OVER_END * BANDS;
+}
+
+static bool holds_still(const esv_endpointer *e) {
+    float spread = 0;
+    for (int band = 0; band < BANDS; band++) {
+        float low = INFINITY, high = 0;
+        for (int block = 0; block < STEADY_BLOCKS; block++)
+            low = least(low, e->sums[block][band]), high = most(high, e->sums[block][band]);
+        if (!(low > 0)) return false;
+        spread += high / low;
+    }
+    return spread < STEADY * BANDS;
+}
+
+/* The floor is each band's least smoothed energy over the last blocks, or since the sound last held still. */
+static void end_block(esv_endpointer *e) {
+    int next = e->steps / BLOCK_STEPS;
+    utterance *u = &e->open;
+    bool steady = holds_still(e);
+    float *sums = e->sums[next % STEADY_BLOCKS];
+    if (steady && u->length && !died_away(u, sums, STEP * BLOCK_STEPS)) u->false_start = true;
+    for (int band = 0; band < BANDS; band++) {
+        float floor = e->minima[next % FLOOR_BLOCKS][band] = INFINITY;
+        for (int block = 0; block < FLOOR_BLOCKS; block++) {
+            float *minimum = &e->minima[block][band];
+            if (steady && *minimum < INFINITY)
+                *minimum = most(*minimum, STEADY_FLOOR * sums[band] / (STEP * BLOCK_STEPS));
+            floor = least(floor, *minimum);
+        }
+        e->floor[band] = floor;
+        sums[band] = 0;
+    }
 }
 
 static void take_step(esv_endpointer *e) {
     const esv_frontend *frontend = e->frontend;
-    float *samples = array(e, e->samples), *rows = array(e, e->rows);
+    utterance *u = &e->open;
+    float *samples = array(e, e->samples), *rows = array(e, e->rows), energies[BANDS];
     int step = step_samples(frontend);
     for (int t = 0; t < STEP; t += frontend->kernels->lanes)
         frontend->kernels->band_energies(frontend, samples + t * frontend->settings.frame_shift,
                                          array(e, e->work), rows + t * frontend->row_step);
-    for (int t = 0; t < STEP; t++) follow_frame(e, standing_out(e, rows + t * frontend->row_step));
-    age_floor(e);
+    for (int t = 0; t < STEP; t++) {
+        widen_bands(frontend, rows + t * frontend->row_step, energies);
+        follow_frame(e, energies);
+    }
+    e->steps = (e->steps + 1) % (BLOCK_STEPS * FLOOR_BLOCKS * STEADY_BLOCKS);
+    if (e->steps % BLOCK_STEPS == 0) end_block(e);
 
-    e->newest = (e->newest + 1) % ONSET_STEPS;
-    e->held = esv_min(e->held + 1, ONSET_STEPS);
+    e->newest = (e->newest + 1) % RING_STEPS;
+    e->held = esv_min(e->held + 1, RING_STEPS);
     memcpy(array(e, e->ring) + e->newest * step, samples, (size_t)step * sizeof(float));
     e->sample_count -= step;
     memmove(samples, samples + step, (size_t)e->sample_count * sizeof(float));
+    if (!u->length) return;
 
     /* A sound that has only just begun may turn out to be the next word. */
-    bool paused = e->quiet - e->run >= e->pause * (e->voiced < SCANT_FRAMES ? 2 : 1);
-    e->ended = paused || e->length >= e->longest;
+    int quiet = u->quiet - (e->run < SYLLABLE ? e->run : 0);
+    bool paused = quiet >= e->pause * (u->voiced < SCANT_FRAMES ? 2 : 1);
+    u->false_start |= paused && !died_away(u, u->pause, u->quiet);
+    u->ended = paused || u->false_start || u->length >= e->longest;
+    e->due = u->quiet <= TAIL_FRAMES ? e->held : u->ended || e->held == RING_STEPS;
 }
 
 static void hand_out(esv_endpointer *e, esv_piece *piece) {
-    int oldest = (e->newest + 1 + ONSET_STEPS - e->held) % ONSET_STEPS, step = step_samples(e->frontend);
-    int steps = esv_min(e->held, ONSET_STEPS - oldest);
+    int oldest = (e->newest + 1 + RING_STEPS - e->held) % RING_STEPS, step = step_samples(e->frontend);
+    int steps = esv_min(e->due, RING_STEPS - oldest);
     e->held -= steps;
-    *piece = (esv_piece){array(e, e->ring) + oldest * step, steps * step, e->ended && !e->held};
-    if (piece->last) e->run = e->quiet = e->length = e->voiced = 0, e->ended = false;
+    e->due -= steps;
+    bool last = e->open.ended && !e->due;
+    *piece = (esv_piece){array(e, e->ring) + oldest * step, steps * step, last, last && e->open.false_start};
+    if (piece->background) e->held = RING_STEPS; /* it may hold the true onset */
+    if (last) e->open = (utterance){0};
 }
 
 esv_status esv_endpointer_feed(esv_endpointer *e, const float *samples, size_t count, size_t *used,
                                esv_piece *piece) {
     *used = 0;
-    *piece = (esv_piece){NULL, 0, false};
-    while (!(e->length && e->held)) {
+    *piece = (esv_piece){0};
+    while (!e->due) {
         size_t room = (size_t)(span(e->frontend, STEP) - e->sample_count);
         size_t taken = count - *used < room ? count - *used : room;
         if (!taken) return ESV_OK;

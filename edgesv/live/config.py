@@ -12,7 +12,7 @@ from ..options import Options, from_table, within
 from ..policy import PolicySettings
 from ..threshold import REFERENCE_RATE, check_false_accept_rate
 
-PAUSE_SECONDS = 0.5
+PAUSE_SECONDS = 0.58
 _MAX_BYTES = 1 << 20
 
 

@@ -68,7 +68,9 @@ class Utterances:
             self._since_gap += self._used[0]
             if piece.count:
                 self._heard += ffi.buffer(piece.samples, 4 * piece.count)
-            if piece.last:
+            if piece.background:
+                self._heard = bytearray()
+            elif piece.last:
                 yield from self.finish()
 
     def finish(self) -> Iterator[Utterance]:
