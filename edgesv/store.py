@@ -112,10 +112,8 @@ class Store(Database):
 
     def has(self, name: str) -> bool:
         """True of a damaged person too, so that they can be removed."""
-        query = (
-            "SELECT 1 FROM people WHERE name = ?1 UNION ALL SELECT 1 FROM records WHERE owner = ?1 LIMIT 1"
-        )
-        return bool(self._db.execute(query, (name,)).fetchone())
+        query = "SELECT 1 FROM people WHERE name = ? UNION ALL SELECT 1 FROM records WHERE owner = ? LIMIT 1"
+        return bool(self._db.execute(query, (name, name)).fetchone())
 
     def add(self, person: Person) -> None:
         added = self._db.execute("INSERT INTO people VALUES (NULL, ?, 0, x'')", (person.name,))
@@ -162,8 +160,8 @@ class Store(Database):
     def write(self, owner: str, kind: str, data: bytes) -> None:
         # Unlike REPLACE, an update of the same size touches only the pages that differ.
         self._db.execute(
-            "INSERT INTO records VALUES (?1, ?2, ?3, ?4)"
-            " ON CONFLICT (owner, kind) DO UPDATE SET checksum = ?3, data = ?4",
+            "INSERT INTO records VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (owner, kind) DO UPDATE SET checksum = excluded.checksum, data = excluded.data",
             (owner, kind, _checksum(owner, kind, data), data),
         )
 
