@@ -162,7 +162,7 @@ def stream(speech):
         for kind, attempts in answered.items():
             delays = np.array([own[0] for own in attempts if len(own) == 1])
             single = f"one decision for {len(delays) / len(attempts):.1%} of {len(attempts)}"
-            late = f"a median {np.median(delays):.2f} s after the last word, {np.mean(delays <= 0.7):.1%} within 0.7 s"
+            late = f"{np.mean(delays <= 0.7):.1%} within 0.7 s (median {np.median(delays):.2f} s)"
             yield f"{task}, streamed with {kind} between", f"{live[kind]}; {single}; {late}"
 
 

@@ -214,8 +214,9 @@ class Loop:
             self._relay.pulse()
         if claim and verdict.reason != "too_little_speech":
             self._use_try(claim, verdict)
+        event = Event(event="decision", **asdict(verdict), claimed=bool(claim))
         tries_left = self._claim.tries_left if self._claim else 0
-        self._emit(Event(event="decision", **asdict(verdict), claimed=bool(claim), tries_left=tries_left))
+        self._emit(event | {"tries_left": tries_left, "position": round(utterance.position, 2)})
 
     def _use_try(self, claim: _Claim, verdict: Verdict) -> None:
         claim.tries_left -= 1

@@ -13,7 +13,7 @@ from ..errors import AudioError
 from ..listening import FilePath
 
 TICK_SECONDS = 0.25
-_BLOCK_SECONDS = 0.08
+_BLOCK_SECONDS = 0.25  # at most: a pipe is heard as soon as it holds anything
 
 Event = dict[str, Any]
 

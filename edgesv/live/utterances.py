@@ -1,5 +1,6 @@
 """Endless audio at any rate, cut into utterances at the model's rate by the core's endpointer."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ class Utterance(NamedTuple):
     samples: Floats
     rate: int
     gap: bool
+    position: float  # seconds of audio heard when it was over
 
     @property
     def audio(self) -> tuple[Floats, int]:
@@ -44,7 +46,7 @@ class Utterances:
         self._heard = bytearray()
         self._source_rate: int | None = None
         self._resampler: Any = None
-        self._since_gap = float("inf")  # samples
+        self._position, self._gap_at = 0, -math.inf  # samples
 
     @property
     def open_seconds(self) -> float:
@@ -56,7 +58,7 @@ class Utterances:
             self._start(block.rate)
         samples = np.ascontiguousarray(block.samples)
         if block.gap:
-            self._since_gap = 0
+            self._gap_at = self._position
         if self._resampler:
             samples = self._resampler.resample_chunk(samples)
         start, done, piece = floats(samples, len(samples)), 0, self._piece
@@ -65,7 +67,7 @@ class Utterances:
             status = lib.esv_endpointer_feed(self._memory.pointer, start + done, rest, self._used, piece)
             check(status, "bad samples", AudioError)
             done += self._used[0]
-            self._since_gap += self._used[0]
+            self._position += self._used[0]
             if piece.count:
                 self._heard += ffi.buffer(piece.samples, 4 * piece.count)
             if piece.background:
@@ -78,7 +80,8 @@ class Utterances:
         if self._heard:
             samples, self._heard = np.frombuffer(self._heard, np.float32), bytearray()
             # The margin covers what waits in the resampler and the endpointer.
-            yield Utterance(samples, self._rate, self._since_gap < len(samples) + self._rate / 10)
+            gap = self._position - self._gap_at < len(samples) + 0.6 * self._rate
+            yield Utterance(samples, self._rate, gap, self._position / self._rate)
 
     def _start(self, rate: int) -> None:
         Listener(self._frontend, rate)  # refuses a rate that the model cannot use

@@ -1,0 +1,341 @@
+"""The loop on recorded audio. rig_microphone.py and rig_mqtt.py run it against real peers."""
+
+import errno
+import json
+import os
+import re
+import signal
+import socket
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from doors import Running, blocks, spoken, wait_until
+from helpers import CORI, JOHN, RATE, STRANGER, hiss, read
+
+import edgesv
+from edgesv.cli import main
+from edgesv.live import prompts
+from edgesv.live.config import ButtonSettings, Config, DoorSettings, RelaySettings, load_config
+from edgesv.live.loop import Loop
+from edgesv.live.utterances import Utterances
+
+EXAMPLES = Path(__file__).parents[1] / "firmware_config"
+RELAY = RelaySettings(active_low=True, line=17, pulse_seconds=0.05)
+
+
+def cut(door, samples, size=1600, rate=RATE):
+    cutter = Utterances(door.frontend, 0.58)
+    return [one.samples for block in blocks(samples, rate, size) for one in cutter.feed(block)]
+
+
+def play(config, *steps):
+    """Each step is audio, or a function of the loop. Returns the events."""
+    events = []
+    with Loop(config, events.append) as loop:
+
+        def source():
+            for step in steps:
+                if callable(step):
+                    step(loop)
+                else:
+                    yield from blocks(step) if isinstance(step, np.ndarray) else step
+
+        loop.run(source())
+    return events
+
+
+def decisions(events, *keys):
+    return [tuple(event[key] for key in keys) for event in events if "outcome" in event]
+
+
+def claim(name):
+    return lambda loop: loop.claim(name)
+
+
+@pytest.fixture
+def config(door, store):
+    return Config(str(store))
+
+
+class Line:
+    """Stands in for gpiod's LineRequest, as its documentation describes it. No test drives a real chip."""
+
+    def __init__(self, gpiod, path, config, consumer):
+        ((self.line, self.settings),) = config.items()
+        self.active = gpiod.line.Value.ACTIVE
+        self.levels = [self.level(self.settings.output_value)]
+        self.released, self.broken, self.value = False, False, gpiod.line.Value.INACTIVE
+
+    def level(self, value):
+        return int((value == self.active) != self.settings.active_low)
+
+    def set_value(self, line, value):
+        assert line == self.line and not self.released
+        if self.broken:
+            raise OSError(errno.EIO, "Input/output error")
+        self.levels.append(self.level(value))
+
+    def get_value(self, line):
+        return self.value
+
+    def release(self):
+        self.released = True
+
+
+@pytest.fixture
+def lines(monkeypatch):
+    gpiod, made = pytest.importorskip("gpiod"), []
+    monkeypatch.setattr(gpiod, "request_lines", lambda *a, **k: made.append(Line(gpiod, *a, **k)) or made[-1])
+    return made
+
+
+def test_utterances_keep_onsets_whatever_the_blocks_level_or_offset(door):
+    samples = spoken(CORI[3], JOHN[3])
+    whole = cut(door, samples, len(samples))
+    assert len(whole) == 2
+    assert all(map(np.array_equal, whole, cut(door, samples, 97)))
+    for part, path in zip(whole, (CORI[3], JOHN[3]), strict=True):
+        assert np.sum(part**2) == pytest.approx(np.sum(read(path) ** 2), rel=0.002)
+    assert list(map(len, cut(door, samples * np.float32(0.01) + np.float32(0.05)))) == list(map(len, whole))
+
+
+def test_steps_in_the_noise_and_clicks_are_no_utterance(door):
+    rumble = np.convolve(hiss(3, 0.1), np.ones(40, np.float32), "same")
+    samples = np.concatenate([hiss(3, 1e-3), hiss(3, 0.05), rumble, hiss(3, 0.01)])
+    samples[RATE] = 1
+    assert cut(door, samples) == []
+
+
+def test_endless_talk_is_cut(door):
+    talk = np.concatenate([read(path) for path in CORI + JOHN] * 2)
+    lengths = [len(part) / RATE for part in cut(door, talk)]
+    assert lengths and max(lengths) < 11
+
+
+def test_hands_free_names_people_promptly_and_opens_nothing(config, lines):
+    samples = spoken(CORI[3], STRANGER[0], JOHN[3])
+    events = play(replace(config, relay=RELAY), samples)
+    last_word = np.flatnonzero(np.abs(samples) > 0.01)[-1] / RATE
+    assert 0 < events[-1]["position"] - last_word < 0.7
+    assert decisions(events, "name", "unlock") == [("cori", False), (None, False), ("john", False)]
+    assert set(lines[0].levels) == {1}
+
+
+def test_a_confirmed_claim_pulses_the_relay_once(config, lines):
+    def ended(_):
+        wait_until(lambda: lines[0].levels == [1, 0, 1])
+
+    steps = claim("cori"), spoken(STRANGER[0], CORI[3]), ended, spoken(CORI[3])
+    events = play(replace(config, relay=RELAY), *steps)
+    assert decisions(events, "claimed", "unlock", "tries_left") == [
+        (True, False, 2),
+        (True, True, 0),
+        (False, False, 0),
+    ]
+    assert (lines[0].levels, lines[0].released) == ([1, 0, 1, 1], True)
+
+
+@pytest.mark.parametrize("way_out", [KeyboardInterrupt, ZeroDivisionError, signal.SIGTERM, signal.SIGHUP])
+def test_every_way_out_releases_the_relay(config, lines, way_out):
+    def leave(_):
+        assert lines[0].levels == [1, 0]
+        if isinstance(way_out, type):
+            raise way_out
+        signal.raise_signal(way_out)
+
+    if not isinstance(way_out, type) and signal.getsignal(way_out) != signal.SIG_DFL:
+        pytest.skip("the signal is taken")
+    config = replace(config, relay=replace(RELAY, pulse_seconds=30))
+    try:
+        events = play(config, claim("cori"), spoken(CORI[3]), leave, spoken(CORI[3]))
+        assert len(decisions(events)) == 1
+    except (KeyboardInterrupt, ZeroDivisionError) as error:
+        assert type(error) is way_out
+    assert (lines[0].levels, lines[0].released) == ([1, 0, 1], True)
+
+
+def test_a_relay_that_fails_stops_the_loop(config, lines):
+    with pytest.raises(edgesv.Error, match="line 17"):
+        play(
+            replace(config, relay=RELAY),
+            lambda _: setattr(lines[0], "broken", True),
+            claim("cori"),
+            spoken(CORI[3]),
+        )
+    assert lines[0].released
+
+
+def test_a_missing_chip_is_named(config, tmp_path):
+    pytest.importorskip("gpiod")
+    with pytest.raises(edgesv.Error, match="no-chip"):
+        Loop(replace(config, relay=replace(RELAY, chip=str(tmp_path / "no-chip"))), print)
+
+
+def test_a_claim_expires_runs_out_and_gives_way(config):
+    def refused(loop):
+        with pytest.raises(edgesv.UnknownPersonError):
+            loop.claim("1234")
+
+    config = replace(config, door=DoorSettings(hands_free=False, claim_seconds=3, tries=2))
+    steps = claim("cori"), hiss(4, 1e-4), spoken(CORI[3])
+    steps += claim("cori"), spoken(JOHN[3], JOHN[3], CORI[3]), claim("cori"), refused, spoken(CORI[3])
+    events = play(config, *steps)
+    kinds = "ready claim claim_expired claim decision decision claim claim_refused"
+    assert [event["event"] for event in events] == kinds.split()
+    assert not any(event.get("unlock") or "1234" in str(event) for event in events)
+
+
+def test_with_a_button_it_listens_only_after_a_press(config, lines):
+    def press(_):
+        lines[0].value = lines[0].active
+
+    events = play(replace(config, button=ButtonSettings(27)), spoken(CORI[3]), press, spoken(JOHN[3]))
+    assert decisions(events, "name") == [("john",)]
+
+
+def test_enrolment_and_removal_count_from_the_next_attempt(door, config):
+    steps = lambda _: door.enroll("new", STRANGER[:3]), spoken(STRANGER[3])
+    steps += claim("cori"), lambda _: door.remove("cori"), spoken(CORI[3], CORI[3])
+    events = play(config, *steps)
+    assert decisions(events, "name") == [("new",), (None,)]
+
+
+def with_gap(samples, seconds):
+    return (block._replace(gap=number == seconds * 10) for number, block in enumerate(blocks(samples)))
+
+
+def test_audio_with_a_gap_neither_teaches_nor_enrols(door, config, capsys):
+    events = play(config, with_gap(spoken(CORI[0]), 2), spoken(CORI[0]))
+    assert decisions(events, "outcome", "learnt") == [("accept", False), ("accept", True)]
+    person = prompts.enroll(
+        door.begin_enrollment("new", RATE), with_gap(spoken(*STRANGER), 2), door.frontend, "phrase"
+    )
+    assert person.takes == 3
+    assert "lost part" in capsys.readouterr().err
+
+
+def test_a_lost_microphone_drops_the_utterance(config):
+    lost = [{"event": "microphone_lost", "message": ""}]
+    assert decisions(play(config, spoken(CORI[3])[: -RATE * 3 // 2], lost, hiss(2, 1e-4))) == []
+
+
+def test_the_watchdog_is_fed_only_while_healthy(config, store, tmp_path, monkeypatch):
+    def heard():
+        states = set()
+        while True:
+            try:
+                states.add(manager.recv(99))
+            except BlockingIOError:
+                return states
+
+    def expect(*states):
+        return lambda _: found.append(heard() == set(states))
+
+    def swap(_):
+        (tmp_path / "other").write_bytes(store.read_bytes())
+        (tmp_path / "other").replace(store)
+
+    found, quiet = [], hiss(0.3, 1e-4)
+    monkeypatch.setattr("edgesv.live.loop._WATCHDOG_SECONDS", 0)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NOTIFY_SOCKET", "notify")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind("notify")
+        manager.setblocking(False)
+        steps = [None] * 3, expect(b"READY=1"), quiet, expect(b"WATCHDOG=1")
+        events = play(config, *steps, swap, spoken(CORI[3]), lambda _: heard(), quiet, expect())
+    assert found == [True] * 3
+    assert decisions(events) == [] and "replaced" in events[1]["message"]
+
+
+def test_a_faulty_callback_does_not_stop_the_door(config, caplog):
+    with Loop(config, lambda event: 1 / 0) as loop:
+        loop.run(blocks(spoken(CORI[3], JOHN[3])))
+    assert len(caplog.records) == 3
+
+
+def test_the_program_takes_stdin_and_claims(door, store, tmp_path, capsys):
+    name = '-Zoë "#/+"'
+    door.enroll(name, STRANGER[:3])
+    deep = tmp_path / ("d" * 120)  # past the length of a socket's address
+    deep.mkdir()
+    (tmp_path / "door.toml").write_text(f'store = "{store.name}"\nsocket = "{deep.name}/s"')
+    where = ["--config", str(tmp_path / "door.toml")]
+    with Running(*where, "--input", "-") as run:
+        run.events.next("ready")
+        assert main(["claim", *where, "nobody"]) == 2
+        assert main(["claim", *where, "--", name]) == 0
+        assert main(["run", *where, "--input", str(CORI[3])]) == 2
+        run.say(STRANGER[3])
+        decision = run.events.next("decision")
+        assert (decision["name"], decision["unlock"]) == (name, True)
+        run.stdin.close()
+        assert run.wait(20) == 0
+    assert main(["claim", *where, "cori"]) == 2
+    assert re.search("nobody named.*\n.*another.*\n.*cannot reach", capsys.readouterr().err)
+
+
+def test_commands_hear_a_file_in_place_of_the_microphone(store, tmp_path, capsys):
+    def recorded(*paths):
+        samples = soxr.resample(spoken(*paths), RATE, 48000)
+        soundfile.write(tmp_path / "in.wav", np.stack([0 * samples, samples], 1), 48000, "FLOAT")
+        return ["--store", str(store), "--input", str(tmp_path / "in.wav"), "--channel", "2"]
+
+    assert main(["enroll", "cori", *recorded(*CORI[:2])]) == 2
+    assert main(["enroll", "cori", *recorded(*CORI[:3])]) == 0
+    assert main(["verify", "cori", *recorded(CORI[3])]) == 0
+    assert main(["identify", *recorded(STRANGER[3])]) == 1
+    assert main(["identify", *recorded()]) == 3
+    assert main(["run", *recorded(), "--channel", "3"]) == 2
+    capsys.readouterr()
+    assert main(["doctor", "--json", *recorded(CORI[3]), "--channel", "1"]) == 0
+    assert "digital silence" in json.loads(capsys.readouterr().out)["findings"][-1]["message"]
+
+
+def test_without_portaudio_the_package_is_named(door, store, tmp_path, monkeypatch, capsys):
+    (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    for command in "run", "identify", "doctor":
+        assert main([command, "--store", str(store)]) == 2
+        assert "libportaudio2" in "".join(capsys.readouterr())
+    assert "sounddevice" not in sys.modules
+
+
+@pytest.mark.parametrize("name", ["door.toml", "kiosk.toml"])
+def test_the_examples_load_as_windows_saves_them_and_with_every_line_in_use(name, tmp_path):
+    text, copy = (EXAMPLES / name).read_text(), tmp_path / name
+    copy.write_text(text)
+    clean = load_config(copy)
+    copy.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert load_config(copy) == clean
+    copy.write_text(re.sub(r"(?m)^# (\[|\w+ = )", r"\1", text))
+    assert load_config(copy) != clean
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[rellay]", "'rellay'; did you mean 'relay'"),
+        ("[door]\nhandsfree = false", r"\[door\] unknown key 'handsfree'"),
+        ("[policy]\nunlock_by_voice_alone = 'false'", "must be true or false"),
+        ("[relay]\nline = 17", "active_low is required"),
+        ("[relay]\nline = true\nactive_low = true", "line must be"),
+        ("[relay]\nline = 1\nactive_low = true\npulse_seconds = inf", "pulse_seconds must be from"),
+        ("relay = 17", r"relay must be a \[table\]"),
+        ("[microphone]\ndevice = '2'", "must be a name"),
+        ("[mqtt]\nhost = 'a'\nid = 'a/#'", "id must be"),
+        ("[mqtt]\nhost = 'a'\nca_file = 'a'", "without tls"),
+        ("false_accept_rate = nan", "false accept rate"),
+        ("store = door.db", "line 1"),
+        ("store = 'caf\xe9'", "UTF-8"),
+    ],
+)
+def test_a_bad_config_names_its_fault(tmp_path, text, message):
+    (tmp_path / "door.toml").write_text(text, encoding="latin-1")
+    with pytest.raises(edgesv.Error, match=message):
+        load_config(tmp_path / "door.toml")

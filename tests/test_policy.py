@@ -1,0 +1,202 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import CORI, JOHN, RATE, STRANGER, hiss, other_words, read
+
+import edgesv
+from edgesv import lockout
+from edgesv.cli import main
+
+ATTEMPT = CORI[3]
+
+
+class Clock:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def policy(door, clock):
+    with edgesv.Policy(door, clock=clock) as policy:
+        yield policy
+
+
+def fail(policy, times, name="cori"):
+    return [policy.verify(name, STRANGER[0]) for _ in range(times)]
+
+
+def move_threshold(door, to):
+    with door._transaction(write=True) as roster:
+        roster.shift_threshold(to - roster.setup.threshold(0.001, 1))
+
+
+def decade(door):
+    return door.stored_setup().model.thresholds[door.system][door.mode].per_rate_decade
+
+
+def test_only_a_claim_unlocks_by_default(door, policy):
+    assert policy.verify("cori", ATTEMPT).unlock
+    assert not policy.verify("john", ATTEMPT).unlock
+    alone = policy.identify(ATTEMPT)
+    assert (alone.name, alone.accepted, alone.unlock) == ("cori", True, False)
+    assert edgesv.Policy(door, edgesv.PolicySettings(unlock_by_voice_alone=True)).identify(ATTEMPT).unlock
+
+
+def test_a_near_miss_asks_again_and_gains_nothing_by_repeating(door, policy):
+    score = door.verify("cori", ATTEMPT).score
+    move_threshold(door, score + 0.01)
+    verdicts = [policy.verify("cori", ATTEMPT) for _ in range(5)]
+    assert {(one.outcome, one.reason, one.score, one.unlock) for one in verdicts} == {
+        ("retry", "near_miss", score, False)
+    }
+    assert verdicts[-1].wait_seconds == 30
+    policy.unblock()
+    move_threshold(door, score + 1.1 * decade(door))
+    assert policy.verify("cori", ATTEMPT).outcome == "reject"
+
+
+def test_delays_start_at_the_fifth_failure_grow_and_end(policy, clock):
+    assert [one.wait_seconds for one in fail(policy, 5)] == [0, 0, 0, 0, 30]
+    refused = policy.verify("cori", ATTEMPT)
+    assert (refused.outcome, refused.reason, refused.score, refused.unlock) == (
+        "reject",
+        "locked_out",
+        None,
+        False,
+    )
+    assert policy.verify("john", JOHN[3]).unlock
+    waits = []
+    for _ in range(8):
+        clock.now += policy.wait_seconds("cori")
+        waits.append(fail(policy, 1)[0].wait_seconds)
+    assert waits == [60, 120, 240, 480, 960, 1920, 3600, 3600]
+    clock.now += 3600
+    assert policy.verify("cori", ATTEMPT).unlock
+    assert fail(policy, 1)[0].wait_seconds == 0
+
+
+def test_silence_is_no_failure(policy):
+    for _ in range(6):
+        assert policy.verify("cori", (hiss(2, 0.01), RATE)).outcome == "retry"
+    assert policy.verify("cori", ATTEMPT).unlock
+
+
+def test_a_delay_survives_a_power_cut(store, policy, monkeypatch):
+    fail(policy, 5)  # and never closed
+    with edgesv.Verifier(store) as again:
+        monkeypatch.setattr(lockout.time, "time", lambda: 4e9)
+        assert 0 < edgesv.Policy(again).wait_seconds("cori") <= 30
+        monkeypatch.setattr(lockout, "_boot", lambda: "the next boot")
+        monkeypatch.setattr(lockout.time, "monotonic", lambda: 12.0)
+        assert edgesv.Policy(again, clock=Clock()).wait_seconds("cori") == 18
+
+
+@pytest.mark.parametrize("name", [["cori"], []])
+def test_an_operator_unblocks_a_running_policy(store, policy, name):
+    fail(policy, 5)
+    assert main(["unblock", *name, "--store", str(store)]) == 0
+    assert policy.verify("cori", ATTEMPT).unlock
+
+
+def test_passers_by_lock_nobody_out(policy):
+    for _ in range(8):
+        assert policy.identify((other_words(read(STRANGER[0])), RATE)).outcome == "reject"
+    assert policy.identify(ATTEMPT).accepted
+    assert [line["name"] for line in policy.audit_log()] == ["cori"]
+
+
+def test_hands_free_guessing_is_delayed_but_spares_claims(door, policy, clock):
+    move_threshold(door, door.verify("cori", ATTEMPT).score + 3 * decade(door))
+    assert [policy.identify(ATTEMPT).wait_seconds for _ in range(5)] == [0, 0, 0, 0, 5]
+    door.reset_calibration()
+    assert policy.identify(ATTEMPT).reason == "locked_out"
+    assert policy.verify("cori", ATTEMPT).unlock
+    clock.now += 5
+    assert policy.identify(ATTEMPT).accepted
+
+
+@pytest.fixture
+def sure(door):
+    """The attempt's score, with the threshold well below it."""
+    score = door.verify("cori", ATTEMPT).score
+    move_threshold(door, score - 2 * decade(door))
+    return score
+
+
+def test_learning_counts_at_once_is_saved_late_and_can_be_undone(store, door, policy, clock, sure):
+    before = store.read_bytes()
+    assert policy.verify("cori", ATTEMPT).learnt
+    assert policy.verify("cori", ATTEMPT).score > sure
+    assert store.read_bytes() == before
+    clock.now += 4 * 3600
+    policy.tick()
+    assert door.verify("cori", ATTEMPT).score > sure
+    assert door.details()[0].last_seen
+    assert policy.verify("cori", ATTEMPT).learnt
+    assert main(["unlearn", "--store", str(store)]) == 0
+    assert policy.verify("cori", ATTEMPT, learn=False).score == sure
+    policy.close()
+    assert door.verify("cori", ATTEMPT).score == sure
+
+
+def test_rejects_gaps_late_accepts_and_narrow_accepts_teach_nothing(door, policy, sure):
+    assert not policy.verify("cori", ATTEMPT, learn=False).learnt
+    assert not fail(policy, 1)[0]
+    assert policy.verify("cori", ATTEMPT).accepted
+    move_threshold(door, sure - 0.01)
+    assert policy.verify("cori", ATTEMPT).accepted
+    policy.close()
+    assert door.verify("cori", ATTEMPT).score == sure
+
+
+def test_what_waits_never_reaches_a_names_next_owner(door, policy, sure):
+    assert policy.verify("cori", ATTEMPT).learnt
+    door.enroll("cori", STRANGER[:3], replace=True)
+    score = door.verify("cori", ATTEMPT).score
+    assert policy.verify("cori", ATTEMPT).score == score
+    policy.close()
+    assert door.verify("cori", ATTEMPT).score == score
+
+
+def test_lock_outs_hold_when_the_store_cannot_be_written(door, monkeypatch):
+    def refuse(_):
+        raise edgesv.StoreError("the disk is full")
+
+    monkeypatch.setattr(door, "commit", refuse)
+    errors = []
+    policy = edgesv.Policy(door, on_error=errors.append)
+    fail(policy, 5)
+    assert policy.verify("cori", ATTEMPT).reason == "locked_out"
+    assert policy.verify("john", JOHN[3]).unlock
+    assert len(errors) == 5
+    with pytest.raises(edgesv.StoreError):
+        policy.unblock()
+
+
+def test_the_audit_log_forgets_a_removed_person(store, door, policy, capsys):
+    policy.verify("cori", ATTEMPT)
+    fail(policy, 1, "john")
+    assert main(["audit", "--json", "--store", str(store)]) == 0
+    lines = json.loads(capsys.readouterr().out)
+    assert [(line["name"], line["outcome"]) for line in lines] == [("cori", "accept"), ("john", "reject")]
+    policy.verify("cori", ATTEMPT)
+    door.remove("cori")
+    assert [line["name"] for line in policy.audit_log()] == ["john"]
+
+
+def test_bad_input_is_an_error(policy):
+    for name in "nobody", "", None:
+        with pytest.raises(edgesv.UnknownPersonError):
+            policy.verify(name, ATTEMPT)
+    with pytest.raises(edgesv.AudioError):
+        policy.verify("cori", (np.full(RATE, np.nan), RATE))
+    with pytest.raises(edgesv.Error, match="first_delay_seconds"):
+        edgesv.PolicySettings(first_delay_seconds=float("nan"))

@@ -1,0 +1,14 @@
+#!/bin/bash
+# The live door against its real peers, in real time: PortAudio on a PulseAudio null sink, Mosquitto on
+# loopback, and systemd's own checks of the unit. .ci/run lists the packages.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+out=$(mktemp -d)
+trap 'rm -rf "$out"' EXIT
+
+# systemd-analyze wants the program to exist.
+sed "s|/opt/edgesv/bin/edgesv|$(command -v edgesv)|" firmware_config/edgesv.service >"$out/edgesv.service"
+systemd-analyze verify --recursive-errors=no "$out/edgesv.service"
+systemd-analyze security --offline=true --threshold=25 "$out/edgesv.service" | tail -1
+
+pytest -q tests/rig_microphone.py tests/rig_mqtt.py
