@@ -1,64 +1,7 @@
-/* The library alone, in memory of exactly the size that it asks for, so that sanitizers see any overrun.
- * tests/test_*.py check the numbers against a reference; these check every kernel against plain C. */
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+/* The front end, the endpointer, mixtures, fMAPLR and the SVM. */
+#include "harness.h"
 
-#include "edgesv.h"
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-enum { SAMPLES = 16000 * 9, MAX_FRAMES = 2000, BACKGROUND = 11, TAKES = 3 };
-
-static int passed, failed, block_count;
-static void *blocks[256];
-static uint32_t random_state;
-
-static void check(int condition, const char *text, int line) {
-    if (!condition) printf("line %d: %s\n", line, text);
-    ++*(condition ? &passed : &failed);
-}
-
-/* Filled with NaN patterns, so that reading what was never written shows in the results. */
-static void *memory(size_t bytes) { return memset(blocks[block_count++] = malloc(bytes), 0xff, bytes); }
-static float *floats(int count) { return memory((size_t)count * sizeof(float)); }
-static void *zeros(size_t bytes) { return memset(memory(bytes), 0, bytes); }
-
-static void free_all(void) {
-    while (block_count) free(blocks[--block_count]);
-}
-
-static float uniform(float low, float high) {
-    random_state = random_state * 1664525u + 1013904223u;
-    return low + (high - low) * (float)(random_state >> 8) / (1 << 24);
-}
-
-static float *random_floats(int count, float low, float high) {
-    float *values = floats(count);
-    for (int i = 0; i < count; i++) values[i] = uniform(low, high);
-    return values;
-}
-
-static int close_to(const float *a, const float *b, int count, float tolerance) {
-    for (int i = 0; i < count; i++)
-        if (!(fabsf(a[i] - b[i]) <= tolerance * (1 + fabsf(b[i])))) return 0;
-    return 1;
-}
-
-/* Syllables of noise through a resonance that moves, with a long pause: enough like speech to pass. */
-static float *babble(void) {
-    float *samples = floats(SAMPLES), last = 0, before = 0, pole = 0;
-    random_state = 1;
-    for (int i = 0; i < SAMPLES; i++) {
-        if (i % 1600 == 0) pole = 1.9f * cosf(uniform(0.1f, 2));
-        int speaking = i % 4000 < 3200 && (i < 16000 || i > 64000);
-        float next = pole * last - 0.9025f * before + (speaking ? uniform(-0.02f, 0.02f) : 0);
-        before = last;
-        last = fabsf(next) < 1e-9f ? 0 : next;
-        samples[i] = last + uniform(-1e-3f, 1e-3f);
-    }
-    return samples;
-}
+enum { SAMPLES = RATE * 9, MAX_FRAMES = 1000, BACKGROUND = 11, TAKES = 3 };
 
 static int gather(const esv_segment *segment, int dims, float *features, int frames) {
     if (segment->frames)
@@ -69,8 +12,7 @@ static int gather(const esv_segment *segment, int dims, float *features, int fra
 /* The stream moves to other memory after every block, as a byte copy. Returns the number of frames. */
 static int extract(const esv_frontend_settings *settings, esv_kernel kernel, const float *samples,
                    size_t block, float *features) {
-    esv_frontend *frontend = memory(esv_frontend_size(settings));
-    CHECK(!esv_frontend_init(frontend, esv_frontend_size(settings), settings, kernel));
+    esv_frontend *frontend = new_frontend(settings, NULL, kernel);
     size_t size = esv_stream_size(frontend), used;
     esv_stream *stream = memory(size), *spare = memory(size);
     CHECK(esv_stream_init(stream, size - 1, frontend) == ESV_BAD_MEMORY);
@@ -97,22 +39,9 @@ static int extract(const esv_frontend_settings *settings, esv_kernel kernel, con
 }
 
 static void test_front_end(esv_kernel kernel, int length, int shift, int bands, int cepstra) {
-    esv_frontend_settings settings = {.sample_rate = 16000,
-                                      .frame_length = length,
-                                      .frame_shift = shift,
-                                      .bands = bands,
-                                      .low_hz = 60,
-                                      .high_hz = 8000,
-                                      .preemphasis = 0.5f,
-                                      .energy_floor = 1e-6f,
-                                      .exponent = 0.1f,
-                                      .cepstra = cepstra,
-                                      .normalisation = ESV_NORM_MEAN_VARIANCE,
-                                      .speech_margin_db = 8,
-                                      .speech_range_db = 40,
-                                      .segment_frames = 301};
+    esv_frontend_settings settings = settings_for(length, shift, bands, cepstra);
     int dims = 2 * cepstra;
-    float *samples = babble(), *plain = floats(MAX_FRAMES * dims);
+    float *samples = babble(SAMPLES, 1, 2, RATE, 4 * RATE), *plain = floats(MAX_FRAMES * dims);
     float *whole = floats(MAX_FRAMES * dims), *cut = floats(MAX_FRAMES * dims);
     int frames = extract(&settings, ESV_PLAIN, samples, SAMPLES, plain);
     CHECK(frames > settings.segment_frames);
@@ -127,7 +56,7 @@ static void test_front_end(esv_kernel kernel, int length, int shift, int bands, 
 
 /* Every step from features to scores. Returns the likelihood, a ratio and an SVM score. */
 static float *run_models(esv_kernel kernel, int components, int dims, int top, int diagonal_blocks) {
-    random_state = 2;
+    seed(2);
     int length = components * dims, frames = 6 * dims + 101;
     size_t size = esv_gmm_size(components, dims), stats_bytes = (size_t)(length + components) * sizeof(float);
     float *weights = random_floats(components, 0.1f, 1), *means = random_floats(length, -1, 1);
@@ -160,7 +89,7 @@ static float *run_models(esv_kernel kernel, int components, int dims, int top, i
     esv_transform_features(gmm, transform, features, frames, transformed);
     esv_transform_stats(gmm, transform, stats, moved);
 
-    esv_gmm *adapted = memcpy(memory(size), gmm, size);
+    esv_gmm *adapted = copy_of(gmm, size);
     CHECK(!esv_gmm_adapt(adapted, moved, 0.003f));
     CHECK(!esv_voice(adapted, moved, 0.5f, voice));
     alignment.features = transformed;
@@ -179,7 +108,7 @@ static float *run_models(esv_kernel kernel, int components, int dims, int top, i
     transformed[frames * dims - 1] = NAN;
     CHECK(esv_align(gmm, &alignment, work, &likelihood) == ESV_NOT_FINITE);
     float results[] = {(float)(likelihood / frames), (float)(ratio / frames), (float)decision};
-    return memcpy(floats(3), results, sizeof results);
+    return copy_of(results, sizeof results);
 }
 
 static void test_models(esv_kernel kernel, int components, int dims, int top, int diagonal_blocks) {
@@ -188,23 +117,87 @@ static void test_models(esv_kernel kernel, int components, int dims, int top, in
     free_all();
 }
 
-/* An argument names the kernel that must be the best one here. */
-int main(int argc, char **argv) {
-    CHECK(argc < 2 || !strcmp(argv[1], esv_kernel_name(esv_best_kernel())));
-    CHECK(!esv_gmm_size(0, 4) && !esv_gmm_size(1 << 20, 4) && !esv_gmm_size(4, 1 << 20));
-    CHECK(!esv_fmaplr_work_size(9, 2) && !esv_svm_size(1 << 20) &&
-          !esv_frontend_size(&(esv_frontend_settings){0}));
-    for (int kernel = 0; kernel < ESV_KERNEL_COUNT; kernel++) {
-        if (!esv_kernel_name((esv_kernel)kernel)) continue;
-        printf("kernel %s\n", esv_kernel_name((esv_kernel)kernel));
-        test_front_end((esv_kernel)kernel, 400, 160, 48, 24);
-        test_front_end((esv_kernel)kernel, 255, 151, 23, 13);
-        test_front_end((esv_kernel)kernel, 512, 160, 79, 47);
-        test_models((esv_kernel)kernel, 1, 1, 1, 1);
-        test_models((esv_kernel)kernel, 17, 15, 16, 3);
-        test_models((esv_kernel)kernel, 131, 33, 5, 1);
-        test_models((esv_kernel)kernel, 64, 96, 5, 2);
+/* Each row count and width meets another mix of the matrix product's tiles. */
+static void test_products(esv_kernel kernel) {
+    for (int dims = 1; dims <= ESV_MAX_DIMS; dims += dims < 18 ? 1 : 7) {
+        float *ones = random_floats(dims, 1, 1), *transform = random_floats((dims + 1) * dims, -1, 1);
+        esv_gmm *gmm = memory(esv_gmm_size(1, dims));
+        CHECK(!esv_gmm_init(gmm, esv_gmm_size(1, dims), 1, dims, ones, ones, ones, kernel));
+        for (int rows = 1; rows < 18; rows += rows < 9 ? 1 : 4) {
+            float *in = random_floats(rows * dims, -1, 1), *out = floats(rows * dims);
+            float *expected = floats(rows * dims);
+            for (int i = 0; i < rows * dims; i++) {
+                expected[i] = transform[i % dims];
+                for (int k = 0; k < dims; k++)
+                    expected[i] += in[i - i % dims + k] * transform[(k + 1) * dims + i % dims];
+            }
+            esv_transform_features(gmm, transform, in, rows, out);
+            CHECK(close_to(out, expected, rows * dims, 1e-5f));
+        }
+        free_all();
     }
-    printf("%d passed, %d failed\n", passed, failed);
-    return failed != 0;
+}
+
+/* Returns the number of utterances, and adds up their samples. */
+static int count_utterances(const esv_frontend *frontend, const float *samples, size_t block, int *kept) {
+    size_t size = esv_endpointer_size(frontend), used;
+    esv_endpointer *endpointer = memory(size);
+    CHECK(esv_endpointer_init(endpointer, size - 1, frontend, 0.5f, 10) == ESV_BAD_MEMORY);
+    CHECK(esv_endpointer_init(endpointer, size, frontend, NAN, 10) == ESV_INVALID);
+    CHECK(!esv_endpointer_init(endpointer, size, frontend, 0.5f, 3));
+    int utterances = 0;
+    for (size_t done = 0; done < SAMPLES; done += used) {
+        esv_piece piece;
+        size_t count = SAMPLES - done < block ? SAMPLES - done : block;
+        if (esv_endpointer_feed(endpointer, samples + done, count, &used, &piece)) return -1;
+        for (int i = 0; i < piece.count; i++) *kept += fabsf(piece.samples[i]) < 1;
+        utterances += piece.last;
+    }
+    return utterances;
+}
+
+static void test_endpointer(esv_kernel kernel) {
+    esv_frontend_settings settings = settings_for(400, 160, 64, 28);
+    esv_frontend *frontend = new_frontend(&settings, NULL, kernel);
+    float *samples = babble(SAMPLES, 1, 2, RATE, 4 * RATE);
+    int whole = 0, cut = 0;
+    CHECK(count_utterances(frontend, samples, SAMPLES, &whole) == 2); /* by a pause, then by its length */
+    CHECK(count_utterances(frontend, samples, 97, &cut) == 2);
+    CHECK(whole == cut && whole > 5 * RATE && whole < 8 * RATE);
+    samples[1000] = INFINITY;
+    CHECK(count_utterances(frontend, samples, SAMPLES, &whole) == -1);
+    free_all();
+}
+
+/* At each of this build's maxima everything works, and one past it nothing does. */
+static void test_maxima(esv_kernel kernel) {
+    esv_frontend_settings most = settings_for(ESV_MAX_FFT, 160, ESV_MAX_BANDS, ESV_MAX_DIMS / 2);
+    most.segment_frames = ESV_MAX_SEGMENT_FRAMES;
+    esv_frontend *frontend = new_frontend(&most, NULL, kernel);
+    esv_frontend_settings past[] = {most, most, most, most};
+    past[0].frame_length++, past[1].bands++, past[2].cepstra++, past[3].segment_frames++;
+    for (int i = 0; i < 4; i++)
+        CHECK(esv_frontend_init(frontend, esv_frontend_size(&most), &past[i], NULL, kernel) == ESV_INVALID);
+    float *ones = random_floats(ESV_MAX_COMPONENTS + ESV_MAX_DIMS + ESV_MAX_SUPERVECTORS, 1, 1);
+    size_t size = 1 << 20;
+    void *room = memory(size);
+    CHECK(esv_gmm_init(room, size, ESV_MAX_COMPONENTS + 1, 1, ones, ones, ones, kernel) == ESV_INVALID);
+    CHECK(esv_gmm_init(room, size, 1, ESV_MAX_DIMS + 1, ones, ones, ones, kernel) == ESV_INVALID);
+    CHECK(esv_svm_init(room, size, ones, ESV_MAX_SUPERVECTORS + 1, 1, kernel) == ESV_INVALID);
+    CHECK(!esv_gmm_size(0, 4) && !esv_fmaplr_work_size(9, 2) && !esv_fmaplr_work_size(ESV_MAX_DIMS + 1, 1));
+    CHECK(!esv_frontend_size(&(esv_frontend_settings){0}));
+    free_all();
+    test_front_end(kernel, ESV_MAX_FFT, 160, ESV_MAX_BANDS, ESV_MAX_DIMS / 2);
+    test_models(kernel, ESV_MAX_COMPONENTS, 3, 5, 1);
+    test_models(kernel, 16, ESV_MAX_DIMS, 5, ESV_MAX_DIMS % 4 ? 1 : 4);
+}
+
+void test_parts(esv_kernel kernel) {
+    test_products(kernel);
+    test_front_end(kernel, 255, 151, 23, 13);
+    test_endpointer(kernel);
+    test_models(kernel, 1, 1, 1, 1);
+    test_models(kernel, 17, 15, 16, 3);
+    test_models(kernel, 115, 33, 5, 1);
+    test_maxima(kernel);
 }

@@ -1,0 +1,101 @@
+/* Runs the library alone, with every kernel that this processor has. tests/test_*.py check the numbers
+ * against a reference; these check memory, refusals, and each kernel against plain C. */
+#include <stdio.h>
+
+#include "harness.h"
+
+enum { MAX_BLOCKS = 512 };
+
+static int passed, failed, block_count;
+static void *blocks[MAX_BLOCKS];
+static uint32_t random_state;
+
+void check(int condition, const char *text, const char *file, int line) {
+    if (!condition) printf("%s:%d: %s\n", file, line, text);
+    ++*(condition ? &passed : &failed);
+}
+
+void *memory(size_t bytes) {
+    if (block_count == MAX_BLOCKS || !(blocks[block_count] = malloc(bytes))) abort();
+    return memset(blocks[block_count++], 0xff, bytes);
+}
+
+float *floats(int count) { return memory((size_t)count * sizeof(float)); }
+void *zeros(size_t bytes) { return memset(memory(bytes), 0, bytes); }
+void *copy_of(const void *bytes, size_t size) { return memcpy(memory(size), bytes, size); }
+
+void free_all(void) {
+    while (block_count) free(blocks[--block_count]);
+}
+
+void seed(uint32_t value) { random_state = value; }
+
+static float draw(uint32_t *state, float low, float high) {
+    *state = *state * 1664525u + 1013904223u;
+    return low + (high - low) * (float)(*state >> 8) / (1 << 24);
+}
+
+float uniform(float low, float high) { return draw(&random_state, low, high); }
+
+float *random_floats(int count, float low, float high) {
+    float *values = floats(count);
+    for (int i = 0; i < count; i++) values[i] = uniform(low, high);
+    return values;
+}
+
+int close_to(const float *a, const float *b, int count, float tolerance) {
+    for (int i = 0; i < count; i++)
+        if (!(fabsf(a[i] - b[i]) <= tolerance * (1 + fabsf(b[i])))) return 0;
+    return 1;
+}
+
+float *babble(int count, uint32_t phrase, uint32_t take, int pause_from, int pause_to) {
+    float *samples = floats(count), last = 0, before = 0, pole = 0;
+    for (int i = 0; i < count; i++) {
+        if (i % 1600 == 0) pole = 1.9f * cosf(draw(&phrase, 0.1f, 2));
+        int speaking = i % 4000 < 3200 && (i < pause_from || i > pause_to);
+        float next = pole * last - 0.9025f * before + (speaking ? draw(&take, -0.02f, 0.02f) : 0);
+        before = last;
+        last = fabsf(next) < 1e-9f ? 0 : next;
+        samples[i] = last + draw(&take, -1e-3f, 1e-3f);
+    }
+    return samples;
+}
+
+esv_frontend_settings settings_for(int length, int shift, int bands, int cepstra) {
+    return (esv_frontend_settings){.sample_rate = RATE,
+                                   .frame_length = length,
+                                   .frame_shift = shift,
+                                   .bands = bands,
+                                   .low_hz = 60,
+                                   .high_hz = 8000,
+                                   .preemphasis = 0.5f,
+                                   .energy_floor = 1e-6f,
+                                   .exponent = 0.1f,
+                                   .cepstra = cepstra,
+                                   .normalisation = ESV_NORM_MEAN_VARIANCE,
+                                   .speech_margin_db = 8,
+                                   .speech_range_db = 40,
+                                   .segment_frames = 301};
+}
+
+esv_frontend *new_frontend(const esv_frontend_settings *settings, const float *network, esv_kernel kernel) {
+    size_t size = esv_frontend_size(settings);
+    esv_frontend *frontend = memory(size);
+    CHECK(!esv_frontend_init(frontend, size, settings, network, kernel));
+    return frontend;
+}
+
+/* An argument names the kernel that must be the best one here. */
+int main(int argc, char **argv) {
+    CHECK(argc < 2 || !strcmp(argv[1], esv_kernel_name(esv_best_kernel())));
+    test_files();
+    for (int kernel = 0; kernel < ESV_KERNEL_COUNT; kernel++) {
+        if (!esv_kernel_name((esv_kernel)kernel)) continue;
+        printf("kernel %s\n", esv_kernel_name((esv_kernel)kernel));
+        test_parts((esv_kernel)kernel);
+        test_door((esv_kernel)kernel);
+    }
+    printf("%d passed, %d failed\n", passed, failed);
+    return failed != 0;
+}
