@@ -1,0 +1,96 @@
+"""docs/example, built for this machine."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from boards import CORE, EXAMPLE, run
+from example_trials import check_example, write_pcm
+from helpers import CORI, JOHN, RATE, hiss
+
+import edgesv
+from edgesv.model import load_model
+
+DECISIONS = [
+    *(f"verify cori {name}" for name in ("c3", "j3", "s3", "hiss", "words", "clip", "bit", "long")),
+    *(f"identify {name}" for name in ("c3", "j3", "s3", "hiss")),
+]
+ENROLMENTS = [
+    *(f"enroll sue {takes}" for takes in ("s0 s1 j3", "s0 s1 s0", "s0 hiss s2", "s0 s1 s2")),
+    *("identify s3", "verify cori c3", "enroll twin c0 c1 c3", "verify twin c2", "verify sue j3"),
+]
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    path = tmp_path_factory.mktemp("example") / "door"
+    flags = f"@{CORE}/compile_flags.txt", "-O1", "-DESV_MAX_COMPONENTS=128", f"-I{CORE}"
+    run("cc", *flags, *CORE.rglob("*.c"), *EXAMPLE, "-lm", "-o", path)
+    return path
+
+
+@pytest.fixture
+def example(program, tmp_path):
+    return lambda *arguments: run(program, *arguments, ok=range(4), cwd=tmp_path)
+
+
+@pytest.mark.parametrize("mode", ["phrase", "free"])
+def test_it_decides_and_enrols_as_python_does(example, tmp_path, mode):
+    outcomes = check_example(example, tmp_path, DECISIONS + ENROLMENTS, mode=mode)
+    assert set(outcomes) == {"accept", "reject", "retry", "refused", "enrolled"}
+
+
+def test_without_a_network_everyone_is_compared(example, tmp_path):
+    model = load_model(None)
+    fusion = {mode: own._replace(least_belonging=-1e3) for mode, own in model.fusion.items()}
+    replace(model, network=None, fusion=fusion).save(tmp_path / "model.esv")
+    crowd = [f"enroll crowd{i} j0 j1 j2" for i in range(7)]
+    commands = [*crowd, "enroll sue s0 s1 s2", "identify s3", "identify c3"]
+    assert check_example(example, tmp_path, commands, model=tmp_path / "model.esv").count("enrolled") == 8
+
+
+def test_it_listens_hands_free(example, door, tmp_path):
+    door.export(tmp_path / "export")
+    sounds, gap = write_pcm(tmp_path), np.zeros(2 * RATE)
+    audio = np.concatenate([part for name in ("c3", "s3", "j3") for part in (gap, sounds[name][0])] + [gap])
+    (audio + hiss(len(audio) / RATE, 5)).astype(np.int16).tofile(tmp_path / "day")
+    lines = [line.split() for line in example("export", "listen", "day").stdout.splitlines()]
+    assert [line[3] if line[0] == "accept" else line[0] for line in lines] == ["cori", "reject", "john"]
+
+
+def test_its_exit_status_is_the_commands(example, door, tmp_path):
+    door.export(tmp_path / "export")
+    write_pcm(tmp_path)
+    commands = (
+        "verify cori c3",
+        "verify cori j3",
+        "verify ana c3",
+        "verify cori hiss",
+        "verify cori",
+        "identify x",
+    )
+    assert [example("export", *command.split()).returncode for command in commands] == [0, 1, 2, 3, 2, 2]
+
+
+def test_an_unusable_export_opens_nothing(example, door, tmp_path):
+    write_pcm(tmp_path)
+    door.export(tmp_path / "export")
+    data = (tmp_path / "export").read_bytes()
+    (tmp_path / "cut").write_bytes(data[:-64])
+    (tmp_path / "changed").write_bytes(data[:-5000] + bytes([data[-5000] ^ 1]) + data[-4999:])
+    (tmp_path / "empty").touch()
+    model = load_model(None)
+    doubled = type(model.gaussians)(*(np.concatenate([part, part]) for part in model.gaussians))
+    replace(model, gaussians=doubled, background=b"").save(tmp_path / "model.esv")
+    for name, choices in ("paper", {"system": "static"}), ("large", {"model": tmp_path / "model.esv"}):
+        with edgesv.Verifier(tmp_path / f"{name}.db", **choices) as other:
+            other.enroll("cori", CORI[:3])
+            other.enroll("john", JOHN[:3])
+            other.export(tmp_path / name)
+    for name in "cut", "changed", "empty", "paper", "large":
+        done = example(name, "verify", "cori", "c3")
+        assert (done.returncode, done.stdout) == (2, "")
+        assert ("out of range" if name in ("paper", "large") else "damaged") in done.stderr
