@@ -134,6 +134,13 @@ def _soxr_wheel(board):
     return next(cached(folder, (SOXR, board.flags, board.python), make).glob("*.whl"))
 
 
+def _compile(*folders):
+    """The host writes bytecode many times faster than the emulator would."""
+    unused = re.compile(r"/(tests?|f2py|distutils|setuptools|lexers|chardet|transformers)/")
+    for folder in folders:
+        compileall.compile_dir(folder, quiet=2, rx=unused)
+
+
 class EmulatedPython:
     """A new virtual environment in `folder`, into which the board's own pip installs the offline folder."""
 
@@ -146,13 +153,15 @@ class EmulatedPython:
         (folder / "pyvenv.cfg").write_text(
             f"home = {self._root}/usr/bin\ninclude-system-site-packages = true\n"
         )
+        _compile(self._root / f"usr/lib/python{VERSION}", self._root / "usr/lib/python3")
         self.run("-m", "pip", "install", "--isolated", "--no-compile", "--no-index", "-f", offline, "edgesv")
-        compileall.compile_dir(self._packages / "edgesv", quiet=2)
+        _compile(self._packages)
 
     def add(self, *names):
         """For tests and peers. Their wheels are unpacked by the host, which is faster."""
         pip("install", "--no-compile", *wheel_options(self._board), "--target", self._folder / "more", *names)
         (self._packages / "more.pth").write_text(str(self._folder / "more"))
+        _compile(self._folder / "more")
 
     def run(self, *arguments, emulator_options=(), **options):
         # A fixed environment and one thread make instruction counts repeat.

@@ -1,5 +1,6 @@
 """Board profiles, and the C library and programs that are built from them."""
 
+import fcntl
 import hashlib
 import os
 import re
@@ -53,11 +54,14 @@ def need(program, packages):
 def cached(folder, key, make):
     """Calls make() with `folder` empty, unless it has finished there before with the same key."""
     stamp, digest = folder / "stamp", hashlib.sha256(repr(key).encode()).hexdigest()
-    if not stamp.exists() or stamp.read_text() != digest:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        make()
-        stamp.write_text(digest)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # boards share a sysroot, and may be built at once
+        if not stamp.exists() or stamp.read_text() != digest:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make()
+            stamp.write_text(digest)
     return folder
 
 
