@@ -31,7 +31,7 @@ def race_numpy(frames):
     for block in filter(frames.__ge__, NUMPY_BLOCKS):
         peer = partial(numpy_statistics, gaussians, block=block, squares=False)
         measure("set-up", partial(peer, x[:0]))
-        counts = measure(block, partial(peer, x), partial(peer, x[:2]))[-1]
+        counts = measure(block, partial(peer, x), partial(peer, x[:2]))[0]
         assert np.corrcoef(ours[-len(counts) :], counts)[0, 1] > 0.9, "they must do the same work"
 
 
