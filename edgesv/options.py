@@ -20,10 +20,10 @@ class Options:
                 wanted = " or ".join(
                     _KINDS.get(kind, "a [table]") for kind in kinds if kind is not type(None)
                 )
-                raise Error(f"{option.name} must be {wanted}, not {type(value).__name__}")
+                raise Error(f"{option.name} must be {wanted}, not {value!r:.40}")
             if isinstance(value, str):
                 if not value or "\0" in value:
-                    raise Error(f"{option.name} is empty or holds a NUL")
+                    raise Error(f"{option.name} {'holds a NUL' if value else 'is empty'}")
             elif value is not None and "range" in option.metadata:
                 low, high = option.metadata["range"]
                 if not low <= value <= high:

@@ -160,7 +160,8 @@ class Policy:
         first_try = not self._failures.count(claim, state := self._state(claim), self._delays(claim))
         if "failures" in state:
             self._set_state(claim, cleared(state))
-            self._log_due = -math.inf  # not now, since the door is waiting
+            if "failures" in self._replaces[claim]:
+                self._log_due = -math.inf  # not now, since the door is waiting
         self._unsaved.seen[who] = timestamp()
         setup, waiting = self._door.stored_setup(), self._unsaved.learn
         learnt = (
@@ -174,7 +175,7 @@ class Policy:
         )
         if learnt:
             waiting[who] = [*waiting.get(who, []), speech][-_WAITING_ATTEMPTS:]
-        return replace(verdict, unlock=bool(claim) or self._settings.unlock_by_voice_alone, learnt=learnt)
+        return replace(verdict, unlock=self._may_unlock(claim), learnt=learnt)
 
     def _refuse(self, claim: Who | None, ruling: Ruling, verdict: Verdict) -> Verdict:
         near = ruling.on_phrase and self._decades(verdict, verdict.threshold) >= -_NEAR_MISS
@@ -186,8 +187,12 @@ class Policy:
         if claim or near or (checks_phrase and ruling.on_phrase):
             self._set_state(claim, self._failures.one_more(claim, self._state(claim), self._delays(claim)))
             verdict = self._logged(claim, claim, replace(verdict, wait_seconds=self._wait(claim)))
-            self._save_or_report(0)  # now, or cutting the power would give free tries
+            if self._may_unlock(claim) or verdict.wait_seconds:
+                self._save_or_report(0)  # now, or cutting the power would give free tries
         return verdict
+
+    def _may_unlock(self, claim: Who | None) -> bool:
+        return bool(claim) or self._settings.unlock_by_voice_alone
 
     def _decades(self, verdict: Verdict, threshold: float) -> float:
         setup = self._door.stored_setup()

@@ -55,7 +55,7 @@ class Broker:
         client.username_pw_set("door", PASSWORD)
         client.tls_set(str(self.folder / "cert"))
         client.on_message = lambda _c, _d, got: seen.put(
-            {"event": got.topic, "text": got.payload.decode(), "retained": got.retain}
+            {"event": got.topic, "text": got.payload.decode(errors="replace"), "retained": got.retain}
         )
         client.on_subscribe = lambda *_: seen.put({"event": "subscribed"})
         client.connect("127.0.0.1", self.port)

@@ -46,7 +46,7 @@ def _store(config: Config) -> _Findings:
         if not os.path.lexists(path):
             yield "warning", f"there is no store at {config.store!r}; `edgesv enroll NAME` creates it"
             return
-        people = len(door.people())
+        people = len(door.check())
         yield "ok" if people else "warning", f"{config.store!r}: {people} enrolled, {door.mode} mode"
     if not (os.access(path, os.W_OK) and os.access(path.absolute().parent, os.W_OK)):
         yield "warning", "it or its folder is read-only, so lock-outs and learning end with each restart"
