@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import sys
@@ -339,3 +340,17 @@ def test_a_bad_config_names_its_fault(tmp_path, text, message):
     (tmp_path / "door.toml").write_text(text, encoding="latin-1")
     with pytest.raises(edgesv.Error, match=message):
         load_config(tmp_path / "door.toml")
+
+
+def test_the_documented_examples_run(door, tmp_path, monkeypatch, capsys):
+    door.enroll("ana", STRANGER[:3])
+    door.backup(tmp_path / "edgesv.db")
+    shutil.copy(STRANGER[3], tmp_path / "attempt.wav")
+    (tmp_path / "kiosk.toml").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("edgesv.live.loop.Microphone.listen", lambda _: blocks(spoken(CORI[3])))
+    for example in re.findall(
+        r"(?s)```python\n(.*?)```", (EXAMPLES.parent / "docs/loop.md").read_text("utf-8")
+    ):
+        exec(example, {})
+    assert re.search(r"'accept', 'name': 'cori'.*\nopen 0", capsys.readouterr().out)

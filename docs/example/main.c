@@ -96,7 +96,7 @@ static int listen(const char *path) {
     FILE *file = open_file(path);
     int result = 3;
     esv_status status =
-        esv_endpointer_init(front.endpointer, esv_endpointer_size(front.frontend), front.frontend, 0.5f, 10);
+        esv_endpointer_init(front.endpointer, esv_endpointer_size(front.frontend), front.frontend, 0.58f, 10);
     for (size_t count; !status && (count = read_block(file, samples));) {
         for (size_t done = 0, used; !status && done < count; done += used) {
             esv_piece piece;
@@ -106,7 +106,7 @@ static int listen(const char *path) {
             door_feed(&front, &recording, piece.samples, (size_t)piece.count);
             if (!piece.last) continue;
             door_finish(&front, &recording);
-            result = decide(recording, DOOR_ANYONE);
+            if (!piece.background) result = decide(recording, DOOR_ANYONE);
             recording.take = NULL;
         }
     }
