@@ -63,10 +63,11 @@ static inline float total(const float *values, int count) {
 
 /* For a level above zero. */
 static inline int count_at_least(const float *values, int count, float level) {
-    int found = 0;
+    vec found = v_set(0);
     EACH_VECTOR (i, count)
-        found += __builtin_popcount(v_at_least(v_load_some(values + i, count - i), v_set(level)));
-    return found;
+        found =
+            v_add(found, v_if_at_least(v_load_some(values + i, count - i), v_set(level), v_set(1), v_set(0)));
+    return (int)v_sum(found);
 }
 
 /* sums += scale * values */

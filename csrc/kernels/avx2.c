@@ -56,6 +56,10 @@ static inline unsigned v_at_least(vec a, vec b) {
     return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GE_OQ));
 }
 
+static inline vec v_if_at_least(vec a, vec b, vec yes, vec no) {
+    return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_GE_OQ));
+}
+
 static inline void v_zip(vec a, vec b, vec *low, vec *high) {
     vec front = _mm256_unpacklo_ps(a, b), back = _mm256_unpackhi_ps(a, b);
     *low = _mm256_permute2f128_ps(front, back, 0x20);

@@ -43,6 +43,10 @@ static inline void v_store_some(float *to, vec a, int count) {
 
 static inline unsigned v_at_least(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
 
+static inline vec v_if_at_least(vec a, vec b, vec yes, vec no) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_GE_OQ), no, yes);
+}
+
 static inline void v_zip(vec a, vec b, vec *low, vec *high) {
     __m512i order = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
     *low = _mm512_permutex2var_ps(a, order, b);

@@ -9,6 +9,7 @@
  *   v_fma(a, b, c)             a * b + c
  *   v_sum v_largest            across the lanes
  *   v_at_least(a, b)           a bit for each lane where a >= b
+ *   v_if_at_least(a, b, c, d)  a >= b ? c : d
  *   v_zip(a, b, low, high)     a0 b0 a1 b1 ...
  *   v_pow2(n), v_exponent(x)   2^n for whole n; floor(log2 x) for normal x > 0
  *

@@ -2,13 +2,35 @@
 
 #define LEAST_FEATURE_VARIANCE 1e-10f
 
+enum { DELTA_REACH = 2, CEPSTRA_ROWS = 2 * TILE_ROWS };
+
+static inline bool is_near_speech(const esv_spectrogram *s, int frame) {
+    for (int t = esv_max(frame - DELTA_REACH, 0); t <= frame + DELTA_REACH && t < s->frames; t++)
+        if (s->speech[t]) return true;
+    return false;
+}
+
+/* Moves `first` to the next frame that a feature of speech depends on. Returns how many follow, up to `most`.
+ */
+static inline int next_run(const esv_spectrogram *s, int *first, int most) {
+    while (*first < s->frames && !is_near_speech(s, *first)) ++*first;
+    int count = 0, end = esv_min(most, s->frames - *first);
+    while (count < end && (s->speech[*first + count] || is_near_speech(s, *first + count))) count++;
+    return count;
+}
+
+/* The rows in pauses stay as they are. */
 static void take_logarithms(const esv_frontend *frontend, const esv_spectrogram *s, const float *means) {
-    EACH_VECTOR (band, s->bands) {
-        vec mean = v_load_some(means + band, s->bands - band);
-        vec least = v_max(v_mul(mean, v_set(frontend->settings.energy_floor)), v_set(LEAST_ENERGY));
-        for (int t = 0; t < s->frames; t++)
-            v_store_some(s->rows + t * s->step + band, v_log(v_max(load_bands(s, t, band), least)),
-                         s->bands - band);
+    ptrdiff_t step = s->step;
+    for (int first = 0, rows; (rows = next_run(s, &first, s->frames)); first += rows) {
+        EACH_VECTOR (band, s->bands) {
+            int width = s->bands - band;
+            vec mean = v_load_some(means + band, width);
+            vec least = v_max(v_mul(mean, v_set(frontend->settings.energy_floor)), v_set(LEAST_ENERGY));
+            float *at = s->rows + first * step + band;
+            for (int r = 0; r < rows; r++, at += step)
+                v_store_some(at, v_log(v_max(v_load_some(at, width), least)), width);
+        }
     }
 }
 
@@ -16,26 +38,30 @@ static void take_logarithms(const esv_frontend *frontend, const esv_spectrogram 
 static void take_cepstra(const esv_frontend *frontend, const esv_spectrogram *s, const float *means,
                          float *work) {
     const esv_frontend_settings *settings = &frontend->settings;
-    int bands = s->bands;
-    for (int first = 0; first < s->frames; first += 2 * TILE_ROWS) {
-        int rows = esv_min(2 * TILE_ROWS, s->frames - first);
-        EACH_VECTOR (band, bands) {
-            vec log_mean = v_log(v_max(v_load_some(means + band, bands - band), v_set(LEAST_ENERGY)));
-            for (int r = 0; r < rows; r++) {
-                vec value = load_bands(s, first + r, band);
-                if (settings->exponent > 0)
-                    value = v_exp(v_mul(v_sub(value, log_mean), v_set(settings->exponent)));
-                v_store_some(work + r * bands + band, value, bands - band);
+    ptrdiff_t bands = s->bands, step = s->step;
+    float exponent = settings->exponent, log_means[ESV_MAX_BANDS + LANES];
+    EACH_VECTOR (band, s->bands)
+        v_store(log_means + band,
+                v_log(v_max(v_load_some(means + band, s->bands - band), v_set(LEAST_ENERGY))));
+    for (int first = 0, rows; (rows = next_run(s, &first, CEPSTRA_ROWS)); first += rows) {
+        EACH_VECTOR (band, s->bands) {
+            int width = s->bands - band;
+            vec log_mean = v_load(log_means + band);
+            const float *from = s->rows + first * step + band;
+            for (ptrdiff_t r = 0; r < rows; r++) {
+                vec value = v_load_some(from + r * step, width);
+                if (exponent > 0) value = v_exp(v_mul(v_sub(value, log_mean), v_set(exponent)));
+                v_store_some(work + r * bands + band, value, width);
             }
         }
         multiply(&(esv_product){.rows = rows,
-                                .depth = bands,
+                                .depth = s->bands,
                                 .columns = settings->cepstra,
                                 .left = work,
-                                .left_step = bands,
+                                .left_step = s->bands,
                                 .right = frontend->dct,
                                 .right_step = settings->cepstra,
-                                .out = s->rows + first * s->step,
+                                .out = s->rows + first * step,
                                 .out_step = s->step});
     }
 }

@@ -12,7 +12,7 @@ static inline unsigned group_at_least(const float *values, vec level) {
 /* A level that at least `top` of the values reach, and seldom many more: read as 16 columns, the
  * top-th largest of the columns' maxima. It spares a sort and its unpredictable branches. */
 static inline float entry_level(const float *values, int groups, int top) {
-    float maxima[GROUP], level = -INFINITY;
+    float maxima[GROUP];
     UNROLL for (int v = 0; v < GROUP_VECTORS; v++) {
         const float *column = values + v * LANES;
         vec even = v_load(column), odd = v_load(column + (groups - 1) * GROUP);
@@ -22,11 +22,15 @@ static inline float entry_level(const float *values, int groups, int top) {
         }
         v_store(maxima + v * LANES, v_max(even, odd));
     }
-    UNROLL for (int i = 0; i < GROUP; i++) {
-        const float choices[2] = {-INFINITY, maxima[i]}; /* an index, since a branch here is unpredictable */
-        level = larger(level, choices[__builtin_popcount(group_at_least(maxima, v_set(maxima[i]))) >= top]);
+    /* Each maximum's rank is how many reach it. One of too low a rank is pushed out of the running. */
+    vec level = v_set(-INFINITY);
+    UNROLL for (int v = 0; v < GROUP_VECTORS; v++) {
+        vec own = v_load(maxima + v * LANES), ranks = v_set(0);
+        UNROLL for (int i = 0; i < GROUP; i++) ranks =
+            v_add(ranks, v_if_at_least(v_set(maxima[i]), own, v_set(1), v_set(0)));
+        level = v_max(level, v_if_at_least(ranks, v_set((float)top), own, v_set(-INFINITY)));
     }
-    return level;
+    return v_largest(level);
 }
 
 /* Finds the `top` largest of groups x 16 values. */

@@ -98,6 +98,8 @@ static inline unsigned v_at_least(vec a, vec b) {
     return sum_of_bits(vandq_u32(vcgeq_f32(a, b), (uint32x4_t){1, 2, 4, 8}));
 }
 
+static inline vec v_if_at_least(vec a, vec b, vec yes, vec no) { return vbslq_f32(vcgeq_f32(a, b), yes, no); }
+
 static inline void v_zip(vec a, vec b, vec *low, vec *high) {
     float32x4x2_t zipped = vzipq_f32(a, b);
     *low = zipped.val[0];

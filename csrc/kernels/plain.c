@@ -21,6 +21,7 @@ static inline vec v_fma(vec a, vec b, vec c) { return a * b + c; }
 static inline float v_sum(vec a) { return a; }
 static inline float v_largest(vec a) { return a; }
 static inline unsigned v_at_least(vec a, vec b) { return a >= b; }
+static inline vec v_if_at_least(vec a, vec b, vec yes, vec no) { return a >= b ? yes : no; }
 static inline void v_zip(vec a, vec b, vec *low, vec *high) { *low = a, *high = b; }
 
 static inline vec v_pow2(vec n) {

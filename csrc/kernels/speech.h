@@ -17,10 +17,14 @@ static inline vec load_bands(const esv_spectrogram *s, int frame, int band) {
 static vec block_minima(const esv_spectrogram *s, int band, float *minima) {
     vec recent[2 * SMOOTHING], peak = v_set(0);
     UNROLL for (int i = 0; i < 2 * SMOOTHING; i++) recent[i] = load_bands(s, i - SMOOTHING, band);
-    for (int first = 0; first < s->frames; first += ESV_FLOOR_BLOCK, minima += LANES) {
+    const float *column = s->rows + band;
+    ptrdiff_t step = s->step, last = (s->frames - 1) * step;
+    for (int first = 0, width = s->bands - band; first < s->frames;
+         first += ESV_FLOOR_BLOCK, minima += LANES) {
         vec least = v_set(INFINITY);
-        for (int t = first; t < esv_min(first + ESV_FLOOR_BLOCK, s->frames); t++) {
-            vec next = load_bands(s, t + SMOOTHING, band), sum = next;
+        ptrdiff_t end = (esv_min(first + ESV_FLOOR_BLOCK, s->frames) + SMOOTHING) * step;
+        for (ptrdiff_t at = (first + SMOOTHING) * step; at < end; at += step) {
+            vec next = v_load_some(column + (at < last ? at : last), width), sum = next;
             UNROLL for (int i = 0; i < 2 * SMOOTHING; i++) {
                 sum = v_add(sum, recent[i]);
                 recent[i] = i + 1 < 2 * SMOOTHING ? recent[i + 1] : next;
@@ -99,14 +103,23 @@ static float find_speech(const esv_frontend_settings *settings, const esv_spectr
 
 /* Each band's mean over the speech frames, of which there must be one. */
 static void mean_speech(const esv_spectrogram *s, float *means) {
-    EACH_VECTOR (band, s->bands) {
-        vec sum = v_set(0);
-        int count = 0;
-        for (int t = 0; t < s->frames; t++) {
+    enum { TOGETHER = 4 * LANES }; /* bands that share the test of each frame */
+    int count = 0, band = 0;
+    for (int t = 0; t < s->frames; t++) count += s->speech[t];
+    for (; band + TOGETHER <= s->bands; band += TOGETHER) {
+        vec sums[4] = {v_set(0), v_set(0), v_set(0), v_set(0)};
+        for (ptrdiff_t t = 0; t < s->frames; t++) {
             if (!s->speech[t]) continue;
-            sum = v_add(sum, load_bands(s, t, band));
-            count++;
+            UNROLL for (int v = 0; v < 4; v++) sums[v] =
+                v_add(sums[v], v_load(s->rows + t * s->step + band + v * LANES));
         }
+        UNROLL for (int v = 0; v < 4; v++)
+            v_store(means + band + v * LANES, v_mul(sums[v], v_set(1.f / (float)count)));
+    }
+    for (; band < s->bands; band += LANES) {
+        vec sum = v_set(0);
+        for (int t = 0; t < s->frames; t++)
+            if (s->speech[t]) sum = v_add(sum, load_bands(s, t, band));
         v_store_some(means + band, v_mul(sum, v_set(1.f / (float)count)), s->bands - band);
     }
 }
