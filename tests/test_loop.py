@@ -21,7 +21,14 @@ from helpers import CORI, JOHN, RATE, STRANGER, hiss, read
 import edgesv
 from edgesv.cli import main
 from edgesv.live import prompts
-from edgesv.live.config import ButtonSettings, Config, DoorSettings, RelaySettings, load_config
+from edgesv.live.config import (
+    ButtonSettings,
+    Config,
+    DoorSettings,
+    MicrophoneSettings,
+    RelaySettings,
+    load_config,
+)
 from edgesv.live.loop import Loop
 from edgesv.live.utterances import Utterances
 
@@ -305,6 +312,47 @@ def test_without_portaudio_the_package_is_named(door, store, tmp_path, monkeypat
         assert main([command, "--store", str(store)]) == 2
         assert "libportaudio2" in "".join(capsys.readouterr())
     assert "sounddevice" not in sys.modules
+
+
+# Stands in for sounddevice, to be what a null sink cannot: a card that has one rate, and overflows.
+FUSSY_CARD = """
+import sys, time, types
+class PortAudioError(Exception): pass
+default = types.SimpleNamespace(device=(0, 0))
+def query_devices():
+    names = "Webcam: Audio (hw:0,0)", "USB Mic: Audio (hw:3,0)", "USB Mic: Audio #1 (hw:3,1)"
+    card = dict(max_input_channels=2, default_samplerate=44100.0)
+    return [dict(card, name=name, index=index) for index, name in enumerate(names)]
+class RawInputStream:
+    def __init__(self, samplerate, blocksize, device, channels, dtype, latency):
+        if (samplerate, channels, device) != (44100, 2, 1): raise PortAudioError("Invalid sample rate")
+        vars(self).update(samplerate=samplerate, blocksize=blocksize, channels=channels)
+    def start(self): self.file = open(__file__ + ".raw", "rb")
+    def read(self, frames): return self.file.read(8 * frames) or sys.exit(), self.file.tell() == 80 * frames
+"""
+
+
+def test_a_card_that_refuses_16_khz_with_a_faint_offset_signal(config, tmp_path, monkeypatch):
+    samples = soxr.resample(spoken(CORI[3]), RATE, 44100) / 100 + np.float32(0.03)
+    np.stack([samples, 0 * samples], 1).tofile(tmp_path / "sounddevice.py.raw")
+    (tmp_path / "sounddevice.py").write_text(FUSSY_CARD)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+
+    def events(device):
+        def note(event):
+            found[event["event"]] = event
+            if event["event"] == "microphone_lost":
+                loop.stop()
+
+        found = {}
+        with Loop(replace(config, microphone=MicrophoneSettings(device)), note) as loop:
+            loop.run()
+        return found
+
+    found = events("USB Mic: Audio")
+    assert (found["microphone"]["rate"], found["decision"]["name"]) == (44100, "cori")
+    assert found["overflow"]["count"] >= 1
+    assert "several" in events("usb")["microphone_lost"]["message"]
 
 
 @pytest.mark.parametrize("name", ["door.toml", "kiosk.toml"])

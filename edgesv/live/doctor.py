@@ -43,9 +43,6 @@ def _processor() -> _Findings:
 def _store(config: Config) -> _Findings:
     path = Path(config.store)
     with Verifier(path) as door:
-        if not os.path.lexists(path):
-            yield "warning", f"there is no store at {config.store!r}; `edgesv enroll NAME` creates it"
-            return
         people = len(door.check())
         yield "ok" if people else "warning", f"{config.store!r}: {people} enrolled, {door.mode} mode"
     if not (os.access(path, os.W_OK) and os.access(path.absolute().parent, os.W_OK)):

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass
 from typing import Self
 
-from ..errors import AudioError, Error, StoreError, UnknownPersonError
+from ..errors import Error, StoreError, UnknownPersonError
 from ..policy import Policy, Verdict
 from ..store import timestamp
 from ..verifier import Verifier
@@ -166,15 +166,8 @@ class Loop:
             self._clock.hear(len(block.samples) / block.rate)
         if self._button and self._button.is_pressed():
             self._pressed_at = self._clock()
-        try:
-            for utterance in self._utterances.feed(block):
-                self._decide(utterance)
-        except AudioError as error:
-            if recorded:
-                raise
-            self._utterances.reset()
-            self._report(error)
-            return
+        for utterance in self._utterances.feed(block):
+            self._decide(utterance)
         if self._store_works and time.monotonic() - self._fed_at >= _WATCHDOG_SECONDS:
             self._fed_at = time.monotonic()
             notify("WATCHDOG=1")

@@ -20,9 +20,10 @@ from .sources import TICK_SECONDS, Block, Event, Source
 
 _OPEN_SECONDS = 20  # for Python and PortAudio to start on a busy Pi Zero
 _STALL_SECONDS = 1.5
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS = 2  # at most; the first tries come sooner
 _STALE_SECONDS = 3  # older audio is dropped, so that a door never opens long after its person spoke
 _FLAT_SECONDS = 60
+_ABSURD = 1000  # times full scale
 _PIPE_BYTES = 1 << 20
 
 
@@ -36,7 +37,7 @@ class Microphone:
     def __init__(self, settings: MicrophoneSettings, model_rate: int, persist: bool) -> None:
         self._settings, self._model_rate, self._persist = settings, model_rate, persist
         self._device = settings.device
-        self._overflows = 0
+        self._overflows, self._pause = 0, 0.0
         self._trouble: str | None = None
 
     def listen(self) -> Source:
@@ -50,8 +51,10 @@ class Microphone:
                 if self._trouble != str(lost):
                     self._trouble = str(lost)
                     yield Event(event="microphone_lost", message=self._trouble)
-            time.sleep(_RETRY_SECONDS)
-            yield None
+            self._pause = min(self._pause + TICK_SECONDS, _RETRY_SECONDS)
+            for _ in range(round(self._pause / TICK_SECONDS)):
+                time.sleep(TICK_SECONDS)
+                yield None
 
     @contextmanager
     def _capture(self) -> Iterator[int]:
@@ -86,7 +89,7 @@ class Microphone:
         rate, channels, frames = opened["rate"], opened["channels"], opened["frames"]
         size = capture.HEADER.size + 4 * channels * frames
         data = yield from _read(pipe, size, 2 * _STALL_SECONDS)
-        self._trouble = None
+        self._trouble, self._pause = None, 0
         yield Event(event="microphone", device=opened["device"], rate=rate, available=opened["available"])
         gap, flat = False, 0
         while flat < _FLAT_SECONDS * rate:
@@ -99,7 +102,9 @@ class Microphone:
             if not stale:
                 block = np.frombuffer(data, np.float32, offset=capture.HEADER.size)
                 samples = block[(self._settings.channel or 1) - 1 :: channels]
-                flat = flat + frames if (samples == samples[0]).all() else 0
+                if not (swing := np.ptp(samples)) < _ABSURD:
+                    raise _Lost("the microphone gives samples that are not sound")
+                flat = 0 if swing else flat + frames
                 yield Block(samples, rate, gap)
                 gap = False
             data = yield from _read(pipe, size, _STALL_SECONDS)
