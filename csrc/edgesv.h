@@ -114,7 +114,7 @@ esv_heard esv_stream_heard(const esv_stream *stream, int32_t min_frames);
 
 typedef struct esv_endpointer esv_endpointer;
 
-/* Part of an utterance, which starts 0.4 s before its first sound. Valid until the endpointer's next call. */
+/* Part of an utterance, which starts 0.3 s before its first sound. Valid until the endpointer's next call. */
 typedef struct {
     const float *samples;
     int32_t count;

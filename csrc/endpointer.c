@@ -4,7 +4,7 @@
 
 enum {
     STEP = 4,          /* frames that are judged at once: one NEON vector, and 40 ms of delay */
-    RING_STEPS = 11,   /* of audio that waits: an onset not yet noticed, or a pause that may be the last */
+    RING_STEPS = 9,    /* of audio that waits: an onset not yet noticed, or a pause that may be the last */
     TAIL_FRAMES = 16,  /* of a pause that go out at once */
     BANDS = 12,        /* wide ones, over the lower three quarters of the front end's */
     VOWEL_BANDS = 8,   /* of those */
@@ -15,9 +15,9 @@ enum {
     SCANT_FRAMES = 40, /* too little to decide on, so a pause may last twice as long */
 };
 /* Ratios of energy. */
-#define OVER_FLOOR 3.f    /* that a frame needs, on average over the bands */
+#define OVER_FLOOR 3.3f   /* that a frame needs, on average over the bands */
 #define OVER_END 7.f      /* that an utterance's peaks need over its last pause */
-#define STEADY 1.7f       /* between the blocks of a sound that holds still */
+#define STEADY 1.9f       /* between the blocks of a sound that holds still */
 #define FAINT 0.004f      /* of the loudest syllable: an echo, or the room's small noises */
 #define LOUD_DECAY 0.99f  /* a frame, so that a slammed door does not hide what follows it */
 #define STEADY_FLOOR 0.7f /* of a steady sound's mean: about where its minima lie */
