@@ -83,11 +83,18 @@ class Model:
     def background_stats(self) -> list[Floats]:
         _, means, variances = self.gaussians
         row_type, steps = self._background_row(), np.sqrt(variances) * np.float32(_BACKGROUND_STEP)
+        unpacker = zlib.decompressobj()
         try:
-            packed = zlib.decompressobj().decompress(self.background, MAX_BACKGROUND * row_type.itemsize)
-            rows = np.frombuffer(packed, row_type)
+            rows = np.frombuffer(
+                unpacker.decompress(self.background, MAX_BACKGROUND * row_type.itemsize + 1), row_type
+            )
+            usable = (unpacker.eof or not self.background) and np.all(
+                (rows["counts"] >= 0) & (rows["counts"] < np.inf)
+            )
         except (zlib.error, ValueError):
-            raise ModelError("the model's background utterances are damaged") from None
+            usable = False
+        if not usable:
+            raise ModelError("the model's background utterances are damaged")
         return [
             np.append(counts * means + np.sqrt(counts) * steps * errors, counts)
             for counts, errors in zip(rows["counts"].astype(np.float32), rows["errors"], strict=True)

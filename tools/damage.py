@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -177,6 +178,7 @@ def fuzz_c(folder, export, cases):
 
 def main():
     quick = is_quick(__doc__)
+    warnings.simplefilter("error", RuntimeWarning)  # NumPy's, for a NaN that was let in
     cases = 60 if quick else 1000
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
