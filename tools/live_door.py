@@ -196,30 +196,27 @@ def tries(speech):
 
 def drifted(samples, share):
     """A microphone whose port clogs: the treble falls, and a resonance and a notch grow."""
-    octaves = np.log2(np.maximum(np.fft.rfftfreq(len(samples), 1 / RATE), 50) / 1000)
-    gain = (
-        -6 * np.maximum(octaves, 0)
-        + 12 * np.exp(-8 * (octaves - 0.7) ** 2)
-        - 12 * np.exp(-8 * (octaves + 1) ** 2)
-    )
-    return np.fft.irfft(np.fft.rfft(samples) * 10 ** (share * gain / 20), len(samples)).astype(np.float32)
+    size = -(-len(samples) // 4096) * 4096  # a fast FFT
+    octaves = np.log2(np.maximum(np.fft.rfftfreq(size, 1 / RATE), 50) / 1000).astype(np.float32)
+    resonance, notch = (12 * np.exp(-8 * (octaves - centre) ** 2) for centre in (0.7, -1))
+    gain = 10 ** (share * (resonance - notch - 6 * np.maximum(octaves, 0)) / 20)
+    return np.fft.irfft(np.fft.rfft(samples, size) * gain)[: len(samples)].astype(np.float32)
 
 
 def drift(speech):
     """Residents come in 300 times while the response drifts. Their other recordings are the test."""
     for task in TASKS:
-        random, before, after = np.random.default_rng(0), Trials(), Trials()
+        random, start, before, after = np.random.default_rng(0), Trials(), Trials(), Trials()
         for site in sorted((speech / "bench" / task).glob("ar*")):
             paths = people_in(site / "test")
             for door in doors(site):
                 people = door.people()
-                held_out = [
-                    (name, [door.hear((drifted(read(path), 1), RATE))])
-                    for name, own in paths.items()
-                    for path in (own[3:] if name in people else own)
-                ]
-                for speaker, heard in held_out:
-                    before.add(door, people, speaker, heard)
+                held_out = []
+                for speaker, own in paths.items():
+                    for path in own[3:] if speaker in people else own:
+                        held_out.append((speaker, [door.hear((drifted(read(path), 1), RATE))]))
+                        before.add(door, people, *held_out[-1])
+                        start.add(door, people, speaker, [door.hear((read(path), RATE))])
                 with edgesv.Policy(door, clock=partial(next, count(0, 60))) as policy:
                     for entry, name in zip(range(300), cycle(people)):
                         policy.verify(
@@ -227,6 +224,7 @@ def drift(speech):
                         )
                 for speaker, heard in held_out:
                     after.add(door, people, speaker, heard)
+        yield f"{task} (`ar*`), before a drift", start
         yield f"{task} (`ar*`), drifted, without learning", before
         yield f"{task} (`ar*`), drifted, with learning", after
     yield persistent_stranger(speech)
