@@ -26,10 +26,10 @@ int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step,
     return count;
 }
 
-/* The likelihood ratio, as a share of what the enrolment itself would score. The site's mixture cancels
- * more of a phrase the more people share it, but it cancels as much of both. */
-static esv_status mixture_term(const esv_door *door, const esv_take *take, const esv_person *person,
-                               const esv_work *work, float *term) {
+/* The likelihood ratio; for a phrase, as a share of what the enrolment itself would score. The site's
+ * mixture cancels more of a phrase the more people share it, but it cancels as much of both. */
+static esv_status mixture_terms(const esv_door *door, const esv_take *take, const esv_person *person,
+                                const esv_work *work, float *terms) {
     const esv_gmm *ubm = esv_door_ubm(door);
     esv_status status = esv_person_stats(ubm, person, work->stats);
     if (status || (status = esv_voice(ubm, work->stats, door->fusion.person_prior, work->voice)))
@@ -39,18 +39,19 @@ static esv_status mixture_term(const esv_door *door, const esv_take *take, const
         esv_alignment block = esv_take_block(take, first, work);
         sum += ubm->kernels->score(ubm, &block, work->voice);
     }
-    *term = (float)sum / (float)take->kept / fmaxf(esv_fit(ubm, work->voice, work->stats), LEAST_OWN_FIT);
+    float own_fit = fmaxf(esv_fit(ubm, work->voice, work->stats), LEAST_OWN_FIT);
+    terms[ESV_TERM_MIXTURE] = (float)sum / (float)take->kept / (door->mode == ESV_PHRASE_MODE ? own_fit : 1);
+    terms[ESV_TERM_OWN_FIT] = logf(fminf(own_fit, 20));
     return ESV_OK;
 }
 
 /* Each is held to the range on which the weights were fitted. */
-static void describe_trial(const esv_door *door, const esv_take *take, const esv_person *person,
-                           float *terms) {
+static void describe_trial(const esv_take *take, const esv_person *person, float *terms) {
     terms[ESV_TERM_CLARITY] =
         (esv_clamp(take->clarity, 15, 27) + esv_clamp(person->clarity, 15, 27)) / 20 - 2.2f;
-    terms[ESV_TERM_LENGTH] = logf(esv_clamp(take->frames, 60, 300) / 150);
+    terms[ESV_TERM_LENGTH] = logf(esv_clamp(take->frames, 60, 450) / 150);
     terms[ESV_TERM_TAKES] = logf(esv_clamp(person->takes, 1, 12) / 3);
-    terms[ESV_TERM_VOICES] = logf(esv_clamp((float)door->voices, 1, 16));
+    terms[ESV_TERM_ONE] = 1;
 }
 
 /* From 0 at a noisy door to 1 in quiet, where more can be asked of a match. */
@@ -59,7 +60,9 @@ static float quietness(const esv_evidence *evidence) {
 }
 
 static void conclude(const esv_door *door, esv_evidence *evidence) {
-    const float *terms = evidence->terms;
+    float *terms = evidence->terms;
+    terms[ESV_TERM_QUIET_MIXTURE] = quietness(evidence) * terms[ESV_TERM_MIXTURE];
+    terms[ESV_TERM_QUIET_PHRASE] = quietness(evidence) * terms[ESV_TERM_PHRASE];
     evidence->score = esv_kernels_plain.dot(door->fusion.weights, terms, ESV_TERM_COUNT);
     evidence->veto = ESV_ACCEPT;
     float least_phrase = door->fusion.least_phrase * (1 + 0.2f * quietness(evidence));
@@ -87,14 +90,14 @@ esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_per
     int steps = door->mode == ESV_PHRASE_MODE ? esv_take_outline(take, work.outline) : 0;
     for (int i = 0; i < count; i++) {
         float *terms = evidence[i].terms;
-        esv_status status = mixture_term(door, take, people[i], &work, &terms[ESV_TERM_MIXTURE]);
+        esv_status status = mixture_terms(door, take, people[i], &work, terms);
         if (status) return status;
         if (!people[i]->kept) return ESV_TOO_LITTLE_DATA;
         float left = esv_door_whiten(door, people[i]->direction, people[i]->length, known);
         terms[ESV_TERM_DISCOUNT] = 1 - esv_clamp(left, 0.4f, 1);
         terms[ESV_TERM_NETWORK] = ubm->kernels->dot(heard, known, ESV_EMBEDDING);
         terms[ESV_TERM_PHRASE] = steps ? esv_match_phrase(ubm->kernels, people[i], steps, &work) : 0;
-        describe_trial(door, take, people[i], terms);
+        describe_trial(take, people[i], terms);
         conclude(door, &evidence[i]);
         if (!isfinite(evidence[i].score)) return ESV_NOT_FINITE;
     }

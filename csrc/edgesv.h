@@ -220,17 +220,20 @@ void esv_svm_score(const esv_gmm *gmm, const float *supervector, const float *co
 
 typedef enum { ESV_PHRASE_MODE, ESV_FREE_MODE, ESV_MODE_COUNT } esv_mode;
 
-/* A score is a weighted sum of these terms. The first three are evidence. The others describe the
- * trial, and keep strangers' scores on one scale. */
+/* A score is a weighted sum of these terms. The first five are evidence, of which two count only in
+ * quiet. The others describe the trial, and keep strangers' scores on one scale. */
 typedef enum {
     ESV_TERM_NETWORK,
     ESV_TERM_MIXTURE,
     ESV_TERM_PHRASE,
+    ESV_TERM_QUIET_MIXTURE,
+    ESV_TERM_QUIET_PHRASE,
     ESV_TERM_CLARITY,
     ESV_TERM_LENGTH,
     ESV_TERM_TAKES,
-    ESV_TERM_VOICES,
     ESV_TERM_DISCOUNT,
+    ESV_TERM_OWN_FIT,
+    ESV_TERM_ONE,
     ESV_TERM_COUNT
 } esv_term;
 

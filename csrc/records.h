@@ -46,7 +46,6 @@ struct esv_site {
 struct esv_door {
     esv_fusion fusion;
     esv_mode mode;
-    int voices;
     float centre[ESV_EMBEDDING], factor[ESV_TRIANGLE]; /* Cholesky's, of what to discount */
 };
 enum { ESV_DOOR_BYTES = (sizeof(struct esv_door) + 63) / 64 * 64 };

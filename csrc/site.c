@@ -5,6 +5,7 @@
 #define WITHIN_WEIGHT 3.f /* of the spread of one person's takes, against that between people */
 #define CENTRE_PRIOR 4.f  /* voices' worth of trust in the network's own centre */
 #define FULL_VOICES 16.f  /* more of them refine the discounts, but do not deepen them */
+#define POOLED_TAKES 3.f
 #define SAME_VOICE 0.75f
 
 static int row_start(int row) { return row * (row + 1) / 2; }
@@ -28,7 +29,9 @@ esv_status esv_site_add(esv_site *site, const esv_gmm *ubm, const esv_person *pe
     esv_status status = esv_person_stats(ubm, person, stats);
     if (status || site->voices >= ESV_MAX_SITE_VOICES) return status;
     site->voices++;
-    kernels->add_scaled(site->stats, 1, stats, esv_stats_count(ubm));
+    /* Many takes must not give one voice a greater share of the mixture. */
+    kernels->add_scaled(site->stats, POOLED_TAKES / fmaxf(person->takes, POOLED_TAKES), stats,
+                        esv_stats_count(ubm));
     kernels->add_scaled(site->sum, person->length, person->direction, ESV_EMBEDDING);
     add_outer_product(kernels, site->scatter, person->length * person->length, person->direction);
     for (int k = 0; k < person->kept; k++) {
@@ -79,7 +82,6 @@ esv_status esv_door_init(esv_door *door, size_t bytes, const esv_gmm *ubm, const
     if (!esv_within(site->voices, 0, ESV_MAX_SITE_VOICES)) return ESV_DAMAGED;
     door->fusion = *fusion;
     door->mode = mode;
-    door->voices = site->voices;
     esv_gmm *adapted = (esv_gmm *)((char *)door + ESV_DOOR_BYTES);
     memcpy(adapted, ubm, esv_gmm_size(ubm->components, ubm->dims));
     if (fusion->ubm_prior != 0) status = esv_gmm_adapt(adapted, site->stats, fusion->ubm_prior);

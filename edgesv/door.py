@@ -14,7 +14,8 @@ from .threshold import Threshold
 
 MAX_SITE_VOICES: int = lib.ESV_MAX_SITE_VOICES
 SHORTLIST: int = lib.ESV_SHORTLIST
-TERMS = "network", "mixture", "phrase", "clarity", "length", "takes", "voices", "discount"
+EVIDENCE_TERMS = "network", "mixture", "phrase", "quiet mixture", "quiet phrase"
+TERMS = *EVIDENCE_TERMS, "clarity", "length", "takes", "discount", "own fit", "one"
 EVIDENCE = np.dtype([("score", np.float32), ("veto", np.int32), ("terms", np.float32, len(TERMS))])
 Evidence = np.ndarray[Any, np.dtype[np.void]]
 

@@ -136,8 +136,8 @@ class Benchmarks:
         parts = {
             "nothing": [],
             "the network": ["network"],
-            "the mixture": ["mixture"],
-            "the phrase match": ["phrase"],
+            "the mixture": ["mixture", "quiet mixture"],
+            "the phrase match": ["phrase", "quiet phrase"],
         }
         rows = [[part, *(without(task, terms) for task in self.sites)] for part, terms in parts.items()]
         print_table(

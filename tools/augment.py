@@ -165,12 +165,8 @@ class Crops:
         energy = self._heard(self._amplitudes(voices, frames * 5 // 4), frames)
         logs = energy.clamp_(min=energy.mean(1, keepdim=True) * SETTINGS.energy_floor).log_()
         logs -= logs.mean(1, keepdim=True)
-        band, first = torch.arange(BANDS), torch.randint(-4, BANDS, (size, 1, 1))
-        unmasked = (band < first) | (band >= first + torch.randint(-8, 9, (size, 1, 1)))
-        contrast = (
-            0.06 * (torch.randn(size, 1, 1) + torch.randn(size, 1, len(self._ripples)) @ self._ripples)
-        ).exp()
-        return logs.mul_(unmasked * contrast), torch.from_numpy(voices)
+        ripple = torch.randn(size, 1, len(self._ripples)) @ self._ripples
+        return logs.mul_((0.05 * (torch.randn(size, 1, 1) + ripple)).exp()), torch.from_numpy(voices)
 
     def _amplitudes(self, voices, length):
         """At a tempo of their own; half are spliced from two places, and some have a pause."""
