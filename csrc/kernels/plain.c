@@ -3,7 +3,7 @@
 
 #define KERNELS esv_kernels_plain
 #define KERNEL_NAME "plain"
-enum { LANES = 1, TILE_ROWS = 4, TILE_VECTORS = 4 };
+enum { LANES = 1, TILE_ROWS = 6, TILE_VECTORS = 4 };
 typedef float vec;
 
 static inline vec v_set(float value) { return value; }
