@@ -1,6 +1,7 @@
 """Python for a board: its wheels, a folder that installs offline, and Debian's ARM Python under QEMU."""
 
 import compileall
+import importlib.util
 import os
 import re
 import shutil
@@ -20,6 +21,8 @@ SOXR = "soxr==0.3.7"
 
 
 def pip(*arguments, **options):
+    if not importlib.util.find_spec("pip"):
+        raise BuildError("this Python has no pip. On Debian 12: sudo apt install python3-pip")
     return run(sys.executable, "-m", "pip", "-q", *arguments, **options)
 
 
@@ -162,6 +165,14 @@ class EmulatedPython:
         pip("install", "--no-compile", *wheel_options(self._board), "--target", self._folder / "more", *names)
         (self._packages / "more.pth").write_text(str(self._folder / "more"))
         _compile(self._folder / "more")
+
+    def describe_processor(self):
+        """QEMU shows the host's /proc where the sysroot has none, and an x86's crashes onnxruntime."""
+        a53 = "implementer : 0x41", "architecture: 8", "variant : 0x0", "part : 0xd03", "revision : 4"
+        details = "".join(f"CPU {line}\n" for line in a53)
+        cores = (f"processor : {core}\n{details}\n" for core in range(os.cpu_count()))
+        (self._root / "proc").mkdir(exist_ok=True)
+        (self._root / "proc/cpuinfo").write_text("".join(cores))
 
     def run(self, *arguments, emulator_options=(), **options):
         # A fixed environment and one thread make instruction counts repeat.

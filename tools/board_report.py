@@ -116,6 +116,7 @@ def print_races(board, numpy, onnx):
             print(f"edgesv {ours:,.0f}, NumPy {theirs:,.0f} ({theirs / ours:.2f}x)")
         if onnx:
             python.add("onnxruntime")
+            python.describe_processor()
             ours, theirs = race(python, "onnx", onnx.resolve()).values()
             print(f"\n{board.name}, a 3 s attempt through Python, millions of instructions:")
             print(f"edgesv {ours / 1e6:.1f}, the model alone {theirs / 1e6:.1f} ({theirs / ours:.1f}x)")
