@@ -60,7 +60,7 @@ def test_the_library_has_no_allocator_io_or_mutable_global(name):
 @pytest.mark.parametrize("name", DISTINCT)
 def test_the_c_tests_pass(name):
     board = load_board(name)
-    program = board.program("tests", sorted(TESTS.glob("c/*.c")))
+    program = board.program("tests", [TESTS / "c/harness.c", *sorted(TESTS.glob("c/test_*.c"))])
     assert board.emulate(program, board.kernel).stdout.endswith(" passed, 0 failed\n")
 
 

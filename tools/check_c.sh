@@ -9,7 +9,8 @@ trap 'rm -rf "$out"' EXIT
 check() {
     local name=$1 compiler=$2
     shift 2
-    "$compiler" @csrc/compile_flags.txt -Werror "$@" -Icsrc csrc/*.c csrc/kernels/*.c tests/c/*.c -lm -o "$out/$name"
+    "$compiler" @csrc/compile_flags.txt -Werror "$@" -Icsrc csrc/*.c csrc/kernels/*.c \
+        tests/c/{harness,test_*}.c -lm -o "$out/$name"
     "$out/$name" | sed "s/^/$name: /"
 }
 
