@@ -1,6 +1,8 @@
 """Offline speaker verification for door-entry hardware and kiosks."""
 
-from .backup import restore
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from .decision import Decision
 from .errors import (
     AudioError,
@@ -12,10 +14,16 @@ from .errors import (
     StoreError,
     UnknownPersonError,
 )
-from .policy import Policy, PolicySettings, Verdict
 from .sessions import Attempt, Enrollment
 from .store import Person
 from .verifier import Verifier
+
+if TYPE_CHECKING:
+    from .backup import restore
+    from .policy import Policy, PolicySettings, Verdict
+
+# Imported when first used, since a small board takes long over each module.
+_LAZY = {"restore": ".backup", "Policy": ".policy", "PolicySettings": ".policy", "Verdict": ".policy"}
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,3 +45,9 @@ __all__ = [
     "Verifier",
     "restore",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name], __name__), name)

@@ -1,6 +1,7 @@
 """The command line: its arguments, its output and its exit status."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -139,6 +140,7 @@ def _parser() -> argparse.ArgumentParser:
     source.add_argument("--reset", action="store_true", help="go back to the model's own threshold")
     _add_rate(sub)
 
+    command("bench", commands.bench, "time this board", argparse.SUPPRESS)
     add_commands(command)
     return parser
 
@@ -163,7 +165,9 @@ def run() -> NoReturn:
         sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     try:
-        sys.exit(main())
+        status = main()
+        gc.freeze()  # all is closed, and searching it for garbage would only delay the exit
+        sys.exit(status)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     except Exception as bug:

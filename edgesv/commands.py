@@ -5,7 +5,6 @@ from argparse import Namespace
 from dataclasses import asdict, fields, replace
 from typing import NamedTuple
 
-from .backup import restore as restore_store
 from .choices import Setup
 from .core import BEST_KERNEL
 from .decision import EXPLANATIONS, Decision
@@ -99,7 +98,9 @@ def backup(args: Namespace) -> Result:
 
 
 def restore(args: Namespace) -> Result:
-    names = restore_store(args.file, args.store, force=args.force)
+    from .backup import restore
+
+    names = restore(args.file, args.store, force=args.force)
     return _handled("restored", names, "; remove again anyone who was removed after the backup")
 
 
@@ -203,3 +204,14 @@ def calibrate(args: Namespace) -> Result:
         f"{'false rejects':16}{found.previous_frr:7.2f}%{found.frr:8.2f}%",
     ]
     return Result("\n".join(lines), asdict(found))
+
+
+def bench(_: Namespace) -> Result:
+    from .bench import board, timings
+
+    where, times = board(), {work: round(1e3 * seconds, 3) for work, seconds in timings()}
+    lines = [
+        f"{where['board']}, {where['kernel']} kernel, Python {where['python']}; the best of several runs"
+    ]
+    lines += [f"{work:32}{taken:10.2f} ms" for work, taken in times.items()]
+    return Result("\n".join(lines), {**where, "milliseconds": times})

@@ -133,6 +133,8 @@ def _as_frames(samples: ArrayLike) -> np.ndarray[Any, Any]:
 
 def _as_float32(block: np.ndarray[Any, Any]) -> Floats:
     """The core ignores level and DC offset, so integers need no scaling, and it refuses what overflows."""
+    if block.dtype == np.float32 and block.flags.c_contiguous and block.flags.aligned:
+        return block  # the call below costs as much as hearing a small block
     with np.errstate(over="ignore", invalid="ignore"):
         return np.require(block, np.float32, ["C", "A"])
 

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from .backup import back_up
 from .choices import Setup
 from .core import Frontend
 from .decision import Decision
@@ -148,6 +147,8 @@ class Verifier:
 
     def backup(self, path: FilePath) -> list[str]:
         """Writes a checked copy of the store, for `edgesv.restore`. Returns the names in it."""
+        from .backup import back_up
+
         with self._lock:
             return back_up(self._require_roster().store, as_path(path))
 

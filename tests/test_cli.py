@@ -110,3 +110,12 @@ def test_train_takes_a_recipe_and_priors(cli, tmp_path):
     model = load_model(tmp_path / "m.esv")
     assert (model.frontend_settings.sample_rate, model.gaussians.means.shape) == (8000, (4, 32))
     assert (model.priors.ubm_prior, model.priors.person_prior, model.priors.sparse_rule) == (0.3, 0.5, "l0")
+
+
+def test_bench_times_each_piece_of_work(monkeypatch, capsys):
+    monkeypatch.setattr("edgesv.bench._BUDGET_SECONDS", 0)
+    monkeypatch.setattr("edgesv.bench.CROWD", 3)
+    assert main(["bench", "--json"]) == 0
+    times = json.loads(capsys.readouterr().out)["milliseconds"]
+    assert "verify 3 s" in times
+    assert min(times.values()) > 0

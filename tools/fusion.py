@@ -32,7 +32,7 @@ def _newton(terms, slopes_and_curvatures, weights):
     for _ in range(30):
         slopes, curvatures = slopes_and_curvatures(terms @ weights)
         curvature = (terms.T * curvatures) @ terms
-        damping = 1e-5 * np.trace(curvature) * np.eye(len(weights))
+        damping = 1e-7 * np.trace(curvature) * np.eye(len(weights))
         step = np.linalg.solve(curvature + damping, terms.T @ slopes)
         weights = weights - step / max(1, np.linalg.norm(step) / (0.3 * np.linalg.norm(weights) + 1))
     return weights

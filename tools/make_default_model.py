@@ -27,8 +27,8 @@ from edgesv.training import train_mixture
 
 _UNFITTED = (1,) * len(TERMS)
 FUSION = {
-    "phrase": Fusion(_UNFITTED, person_prior=0.5, ubm_prior=0.04, least_phrase=0.33, least_belonging=-0.5),
-    "free": Fusion(_UNFITTED, person_prior=0.5, ubm_prior=0, least_phrase=0, least_belonging=-0.5),
+    "phrase": Fusion(_UNFITTED, person_prior=0.5, ubm_prior=0.04, least_phrase=0.33, least_belonging=-0.6),
+    "free": Fusion(_UNFITTED, person_prior=0.5, ubm_prior=0.02, least_phrase=0, least_belonging=-0.5),
 }
 
 
