@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Self
 
 from .decision import Decision
+from .door import Take
 from .errors import StoreError
 from .ledger import Batch, Ruling, Who
 from .listening import Audio, Speech
@@ -21,7 +23,7 @@ from .verifier import Verifier
 
 # In decades of the false accept rate, from the threshold.
 _NEAR_MISS = 1
-_CONFIDENT = 0.5
+_CONFIDENT = 0.25
 
 # A shared delay holds up everyone, so it starts short, and it lapses.
 _HANDS_FREE_SECONDS = 5, 300, 900
@@ -174,7 +176,11 @@ class Policy:
             and (who in waiting or len(waiting) < _WAITING_PEOPLE)
         )
         if learnt:
-            waiting[who] = [*waiting.get(who, []), speech][-_WAITING_ATTEMPTS:]
+            # One recording played again is not more evidence, and counting it so would spoil the voice.
+            take = partial(Take, setup.model.ubm)
+            new = take(speech.segments)
+            others = [one for one in waiting.get(who, []) if not new.is_copy_of(take(one.segments))]
+            waiting[who] = [*others, speech][-_WAITING_ATTEMPTS:]
         return replace(verdict, unlock=self._may_unlock(claim), learnt=learnt)
 
     def _refuse(self, claim: Who | None, ruling: Ruling, verdict: Verdict) -> Verdict:

@@ -134,7 +134,9 @@ def sure(door):
 def test_learning_counts_at_once_is_saved_late_and_can_be_undone(store, door, policy, clock, sure):
     before = store.read_bytes()
     assert policy.verify("cori", ATTEMPT).learnt
-    assert policy.verify("cori", ATTEMPT).score > sure
+    once = policy.verify("cori", ATTEMPT).score
+    assert once > sure
+    assert policy.verify("cori", ATTEMPT).score == once  # a replay is learnt only once
     assert store.read_bytes() == before
     clock.now += 4 * 3600
     policy.tick()

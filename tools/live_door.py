@@ -217,7 +217,7 @@ def drift(speech):
                         held_out.append((speaker, [door.hear((drifted(read(path), 1), RATE))]))
                         before.add(door, people, *held_out[-1])
                         start.add(door, people, speaker, [door.hear((read(path), RATE))])
-                with edgesv.Policy(door, clock=partial(next, count(0, 60))) as policy:
+                with edgesv.Policy(door, clock=partial(next, count(0, 5))) as policy:
                     for entry, name in zip(range(300), cycle(people)):
                         policy.verify(
                             name, (drifted(read(paths[name][random.integers(3)]), entry / 299), RATE)
