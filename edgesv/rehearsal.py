@@ -30,7 +30,7 @@ _DOORS = 12
 # span: ten deviations plus the way to the mean genuine score. Real strangers needed these shares.
 _SPAN_DEVIATIONS = 10
 _SHARES = {"ratio": 0.43, "fused": 0.39, "svm": 0.48, "sparse-svm": 0.40}
-_FREE_SHARE = 0.31
+_FREE_SHARES = dict.fromkeys(_SHARES, 0.31) | {"fused": 0.44}
 _CROWD_SHARE = 0.3  # of that margin, for each decade of people
 _DECADE_SHARE = 0.25  # of that margin: in a Gaussian tail, the step from 1% to 0.1%
 
@@ -51,9 +51,8 @@ def with_estimated_thresholds(model: Model, bundled: Model) -> Model:
             for mode, own in bundled.fusion.items()
         }
         model = replace(model, fusion=fusion)
-    model = replace(
-        model, thresholds=bundled.thresholds
-    )  # a store needs some, though a rehearsal ignores them
+    # A store needs thresholds, though a rehearsal ignores them.
+    model = replace(model, thresholds=bundled.thresholds)
     doors = list(_simulated_doors(model))
     thresholds: dict[str, dict[str, Threshold]] = {name: {} for name in SYSTEM_NAMES}
     for name in with_progress(SYSTEM_NAMES, "Thresholds", len(SYSTEM_NAMES)):
@@ -70,7 +69,7 @@ def _place_threshold(setup: Setup, trials: Trials) -> Threshold:
     genuine, impostor = (scores[np.isfinite(scores)] for scores in trials)
     if not (len(genuine) and len(impostor) and impostor.std() > 0):
         raise Error(f"the model gives every voice the same {setup.system} score; use milder settings")
-    share = _SHARES[setup.parts.scorer] if setup.mode == "phrase" else _FREE_SHARE
+    share = (_SHARES if setup.mode == "phrase" else _FREE_SHARES)[setup.parts.scorer]
     margin = float(share * (_SPAN_DEVIATIONS * impostor.std() + max(0, genuine.mean() - impostor.mean())))
     for_crowds = _CROWD_SHARE * margin if setup.parts.rises_in_a_crowd else 0
     return Threshold(float(impostor.mean()) + margin, _DECADE_SHARE * margin, for_crowds)
