@@ -272,6 +272,8 @@ typedef struct esv_site esv_site;
 size_t esv_person_size(const esv_gmm *ubm);
 /* In free mode, give each segment of a long recording a take of its own. */
 esv_status esv_person_add(esv_person *person, const esv_take *take, void *work);
+/* Whether the take is a copy of one of the last four that were added. It needs the network. */
+int32_t esv_person_has(const esv_person *person, const esv_take *take);
 /* Adds an accepted attempt. What was learnt before fades, so `enrolled`, a copy of the person as they
  * enrolled, always keeps at least half of the weight. The phrase does not change. */
 esv_status esv_person_learn(esv_person *person, const esv_person *enrolled, const esv_take *take, void *work);

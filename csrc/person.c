@@ -2,7 +2,8 @@
 #include "records.h"
 
 #define MEAN_SCALE 4096.f /* steps of a stored mean in one standard deviation */
-#define LEARNT_TAKES 3.f  /* the most that learning can add up to */
+#define COPY_COSINE 0.985f
+#define LEARNT_TAKES 3.f /* the most that learning can add up to */
 
 size_t esv_person_size(const esv_gmm *ubm) {
     size_t floats = (size_t)(ubm->components + esv_blocks(ubm->components * ubm->dims, 2));
@@ -93,6 +94,15 @@ esv_status esv_person_add(esv_person *person, const esv_take *take, void *memory
     status = add_voice(person, person->takes, sum, take, &work);
     if (!status) keep_take(person, take, work.outline);
     return status;
+}
+
+int32_t esv_person_has(const esv_person *person, const esv_take *take) {
+    float direction[ESV_EMBEDDING];
+    esv_take_direction(take, direction);
+    for (int k = 0; k < ESV_KEPT_TAKES; k++)
+        if (take->ubm->kernels->dot(direction, person->embeddings[k], ESV_EMBEDDING) > COPY_COSINE)
+            return true;
+    return false;
 }
 
 esv_status esv_person_learn(esv_person *person, const esv_person *enrolled, const esv_take *take,

@@ -55,8 +55,8 @@ def calibrate(folder: Path, setup: Setup, rate: float) -> Calibration:
     """People enrol alone and in groups, since the threshold must outlast changes to the store."""
     site, unshifted = Site(folder, setup), setup._replace(threshold_shift=0)
     people, attempts = dict(site.enrollments()), list(site.attempts())
-    speakers = len({name for name, speech in attempts if not speech.retry_reason})
     heard = [(name, speech) for name, speech in attempts if not speech.retry_reason]
+    speakers = len({name for name, _ in heard})
     pairs = sum(len(people) - (name in people) for name, _ in heard)
     if min(len(people), speakers) < MIN_PEOPLE or allowed_accepts(pairs, rate) < 0:
         needed = math.ceil(-math.log(1 - _CONFIDENCE) / rate)

@@ -13,11 +13,12 @@ from typing import NoReturn
 from . import __version__, commands
 from .errors import Error
 from .live.commands import add_commands, add_microphone_options
+from .result import EXIT_STATUS, Result
 from .settings import RECIPES, Priors
 from .systems import MODES, SYSTEM_NAMES
 from .threshold import REFERENCE_RATE
 
-_ERROR = commands.EXIT_STATUS["error"]
+_ERROR = EXIT_STATUS["error"]
 _INTERRUPTED = 130
 _SITE = "a folder with enroll/<person>/ and test/<person>/"
 
@@ -89,7 +90,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(
         name: str,
-        action: Callable[[argparse.Namespace], commands.Result],
+        action: Callable[[argparse.Namespace], Result],
         job: str,
         store_help: str = "the store (default: %(default)s)",
     ) -> argparse.ArgumentParser:
@@ -145,10 +146,27 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    """argparse closes an optional positional at the first option, and leaves over what follows that."""
+    parser = _parser()
+    args, rest = parser.parse_known_args(arguments)
+    marker = rest.index("--") if "--" in rest else len(rest)
+    if not any(word.startswith("-") for word in rest[:marker]):
+        rest = rest[:marker] + rest[marker + 1 :]
+        if several := next((key for key in ("files", "names") if hasattr(args, key)), None):
+            setattr(args, several, [*getattr(args, several), *rest])
+            rest = []
+        elif rest and getattr(args, "file", "") is None:
+            args.file = rest.pop(0)
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return args
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(arguments)
+    args = _parse(arguments)
     try:
-        result: commands.Result = args.action(args)
+        result: Result = args.action(args)
         print(json.dumps(result.data) if args.json else result.text, flush=True)
     except (Error, OSError) as error:
         print(f"edgesv: {error}", file=sys.stderr)

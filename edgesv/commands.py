@@ -3,7 +3,6 @@
 import os
 from argparse import Namespace
 from dataclasses import asdict, fields, replace
-from typing import NamedTuple
 
 from .choices import Setup
 from .core import BEST_KERNEL
@@ -11,18 +10,11 @@ from .decision import EXPLANATIONS, Decision
 from .errors import Error
 from .live.commands import microphone_attempt, microphone_enroll
 from .model import load_model
+from .result import EXIT_STATUS, Result
 from .settings import RECIPES, Priors
 from .systems import DEFAULT_SYSTEM, MODES
 from .threshold import check_false_accept_rate
 from .verifier import Verifier
-
-EXIT_STATUS = {"accept": 0, "reject": 1, "error": 2, "retry": 3}
-
-
-class Result(NamedTuple):
-    text: str
-    data: object  # for --json
-    status: int = 0
 
 
 def _describe(decision: Decision) -> str:

@@ -90,6 +90,9 @@ class Records:
             check(lib.esv_person_add(self.person(person), take.pointer, self.work.pointer), "enrolment")
         return bytes(person)
 
+    def has(self, person: bytes, take: Take) -> bool:
+        return bool(lib.esv_person_has(self.person(person), take.pointer))
+
     def learnt(self, current: bytes, enrolled: bytes, take: Take) -> bytes:
         person = bytearray(current)
         records = self.person(person), self.person(enrolled)

@@ -84,7 +84,16 @@ class Takes:
         if not self.speech:
             raise EnrollmentError("there is no take to add", "too_few_takes")
         if person:
-            self._check_fit(Records(self.setup.model.ubm), [person] * len(self.speech), "the enrolment")
+            records = Records(self.setup.model.ubm)
+            for index, take in enumerate(self._takes):
+                if records.has(person, take):
+                    raise EnrollmentError(f"{self._drop(index)} is enrolled already", "duplicate_take")
+            self._check_fit(records, [person] * len(self.speech), "the enrolment")
+
+    def _drop(self, index: int) -> str:
+        """Returns its label."""
+        del self.speech[index], self._takes[index]
+        return self._labels.pop(index)
 
     def _check_fit(self, records: Records, others: Sequence[bytes], against: str) -> None:
         door = self.setup.door(records, records.empty_site)
@@ -93,10 +102,7 @@ class Takes:
         ]
         if misfits := [(score, reason, index) for score, reason, index in found if reason]:
             _, reason, index = min(misfits)
-            del self.speech[index], self._takes[index]
-            raise EnrollmentError(
-                f"compared with {against}, {self._labels.pop(index)} {_MISFITS[reason]}", reason
-            )
+            raise EnrollmentError(f"compared with {against}, {self._drop(index)} {_MISFITS[reason]}", reason)
 
     def percent(self, open_frames: int) -> int:
         """Progress towards the recommended amount of speech. Only takes that have ended can reach 100."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .decision import Decision
+from .errors import DamageError
 from .listening import Speech
 from .store import Json
 
@@ -20,6 +21,12 @@ class Ruling(NamedTuple):
     # The claimed person. With no claim, the best match even if rejected, or None if nobody was scored.
     who: Who | None
     on_phrase: bool = False  # it was scored, and no phrase check ruled everyone out
+
+
+class UndecidedError(DamageError):
+    """Someone who might be the speaker is damaged. `ruling` is the rejection by everyone else."""
+
+    ruling: Ruling
 
 
 @dataclass

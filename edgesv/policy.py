@@ -12,8 +12,8 @@ from typing import Self
 
 from .decision import Decision
 from .door import Take
-from .errors import StoreError
-from .ledger import Batch, Ruling, Who
+from .errors import Error
+from .ledger import Batch, Ruling, UndecidedError, Who
 from .listening import Audio, Speech
 from .lockout import Delays, Failures, cleared
 from .options import Options, within
@@ -51,7 +51,7 @@ class Verdict(Decision):
     learnt: bool = False
 
 
-def _warn(error: StoreError) -> None:
+def _warn(error: Error) -> None:
     import logging
 
     logging.getLogger("edgesv").warning("%s", error)
@@ -69,8 +69,10 @@ class Policy:
         settings: PolicySettings | None = None,
         *,
         clock: Callable[[], float] = time.monotonic,
-        on_error: Callable[[StoreError], None] = _warn,
+        on_error: Callable[[Error], None] = _warn,
     ) -> None:
+        if not isinstance(settings, PolicySettings | None):
+            raise Error("a policy's settings must be a PolicySettings")
         self._door, self._clock, self._on_error = door, clock, on_error
         self._settings = own = settings or PolicySettings()
         self._claimed = Delays(own.failures_before_delay, own.first_delay_seconds, own.longest_delay_seconds)
@@ -143,9 +145,16 @@ class Policy:
             self.tick()
             self._heed_unlearning()
             name = claim.name if claim else None
-            ruling = self._door.decide(name, speech, self._unsaved)
+            try:
+                ruling = self._door.decide(name, speech, self._unsaved)
+            except UndecidedError as error:
+                # Damage to one person must not give a stranger free tries against the others.
+                if not self._wait(claim):
+                    self._refuse(claim, error.ruling, Verdict(**asdict(error.ruling.decision)))
+                raise
             verdict = Verdict(**asdict(ruling.decision))
-            if wait := self._wait(claim):
+            # A name that is locked out stays so without its badge.
+            if wait := self._wait(claim) or (verdict.accepted and self._wait(ruling.who)):
                 if verdict.score is None:
                     return replace(verdict, wait_seconds=wait)
                 # Without the score, which would let an impostor practise.
@@ -170,6 +179,7 @@ class Policy:
             learn
             and self._settings.learn
             and first_try
+            and "failures" not in self._state(who)
             and setup.parts.is_fused
             and self._decades(verdict, max(verdict.threshold, setup.threshold(REFERENCE_RATE, 1)))
             >= _CONFIDENT
@@ -245,7 +255,7 @@ class Policy:
     def _save_or_report(self, learners: int) -> None:
         try:
             self._save(learners)
-        except StoreError as error:
+        except Error as error:
             self._on_error(error)
 
     def _save(self, learners: int) -> None:

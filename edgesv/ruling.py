@@ -5,7 +5,7 @@ import math
 from .decision import Decision
 from .door import Evidence, judge
 from .errors import DamageError
-from .ledger import Batch, Ruling
+from .ledger import Batch, Ruling, UndecidedError
 from .listening import Speech
 from .roster import Roster
 from .threshold import LOOSEST_RATE
@@ -25,12 +25,15 @@ def rule(
         return Ruling(Decision("reject", None, None, threshold, "nobody_enrolled"), None)
     try:
         return _judge(roster, names, roster.compare(names, speech, unsaved), claim, speech, threshold)
-    except DamageError:
+    except DamageError as damage:
         # The others may still come in. A rejection is no answer: the speaker may be the damaged one.
         if names := roster.comparable(names, speech, unsaved):
             ruling = _judge(roster, names, roster.compare(names, speech, unsaved), claim, speech, threshold)
             if ruling.decision.accepted:
                 return ruling
+            undecided = UndecidedError(*damage.args)
+            undecided.ruling = ruling
+            raise undecided from None
         raise
 
 

@@ -119,3 +119,12 @@ def test_bench_times_each_piece_of_work(monkeypatch, capsys):
     times = json.loads(capsys.readouterr().out)["milliseconds"]
     assert "verify 3 s" in times
     assert min(times.values()) > 0
+
+
+def test_options_may_stand_between_a_name_and_its_files(store, capsys):
+    assert main(["enroll", "john", "--store", str(store), *map(str, JOHN[:3])]) == 0
+    assert main(["verify", "john", "--store", str(store), "--", str(JOHN[3])]) == 0
+    for extra in "--loud", "another.wav":
+        with pytest.raises(SystemExit):
+            main(["verify", "john", "--store", str(store), str(JOHN[3]), extra])
+        assert f"unrecognized arguments: {extra}" in capsys.readouterr().err

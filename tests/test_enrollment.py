@@ -82,6 +82,7 @@ def test_adding_a_take_is_like_enrolling_with_it(tmp_path, system):
 def test_nobody_else_can_be_added_to_a_person(door):
     before = door.verify("john", CORI[3])
     assert refusal(door.enroll, "john", CORI[:3], add=True).reason == "different_voice"
+    assert refusal(door.enroll, "john", JOHN[1:2], add=True).reason == "duplicate_take"
     assert refusal(door.enroll, "john", [], add=True).reason == "too_few_takes"
     assert door.verify("john", CORI[3]) == before
     with pytest.raises(UnknownPersonError):

@@ -402,3 +402,11 @@ def test_the_documented_examples_run(door, tmp_path, monkeypatch, capsys):
     ):
         exec(example, {})
     assert re.search(r"'accept', 'name': 'cori'.*\nopen 0", capsys.readouterr().out)
+
+
+def test_speech_before_a_stall_does_not_count_for_a_later_claim(config, monkeypatch):
+    monkeypatch.setattr("edgesv.live.loop._STALL_SECONDS", -1)
+    speech = np.r_[hiss(1, 1e-4), read(CORI[3])]
+    events = play(config, speech, [None], claim("cori"), hiss(2, 1e-4))
+    assert decisions(events, "outcome", "claimed", "unlock")[0] == ("accept", False, False)
+    assert not any(event.get("unlock") for event in events)

@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -202,3 +204,22 @@ def test_bad_input_is_an_error(policy):
         policy.verify("cori", (np.full(RATE, np.nan), RATE))
     with pytest.raises(edgesv.Error, match="first_delay_seconds"):
         edgesv.PolicySettings(first_delay_seconds=float("nan"))
+
+
+def test_a_locked_out_name_cannot_come_in_hands_free(door):
+    policy = edgesv.Policy(door, edgesv.PolicySettings(unlock_by_voice_alone=True))
+    fail(policy, 5)
+    verdict = policy.identify(ATTEMPT)
+    assert (verdict.reason, verdict.name, verdict.unlock) == ("locked_out", None, False)
+    assert policy.identify(JOHN[3]).unlock
+
+
+def test_one_damaged_person_gives_a_stranger_no_free_tries(door, store):
+    move_threshold(door, door.verify("cori", ATTEMPT).score + 2 * decade(door))
+    with closing(sqlite3.connect(store)) as db, db:
+        db.execute("UPDATE records SET checksum = 0 WHERE owner = 'john' AND kind = 'print'")
+    with edgesv.Verifier(store) as reopened, edgesv.Policy(reopened) as policy:
+        for _ in range(5):
+            with pytest.raises(edgesv.DamageError, match="john"):
+                policy.identify(ATTEMPT)
+        assert policy.wait_seconds() > 0

@@ -5,10 +5,10 @@ from argparse import Namespace
 from contextlib import suppress
 from dataclasses import replace
 
-from ..commands import EXIT_STATUS, Result
 from ..decision import Decision
 from ..errors import Error
 from ..policy import Policy
+from ..result import EXIT_STATUS, Result
 from ..store import Person, timestamp
 from ..verifier import Verifier
 from . import prompts

@@ -18,7 +18,7 @@ def _late(name: str) -> Callable[..., Any]:
 def add_microphone_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("microphone")
     group.add_argument("--device", metavar="NAME", help="part of its name, as `edgesv doctor` lists it")
-    group.add_argument("--channel", type=int, metavar="N", help="the channel to hear, from 1 (default: 1)")
+    group.add_argument("--channel", type=int, metavar="N", help="the channel to hear, from 1 (default: mono)")
     group.add_argument("--input", metavar="FILE", help="hear this instead; - is mono s16le on stdin")
     group.add_argument("--rate", type=int, metavar="HZ", help="of stdin (default: 16000) or the microphone")
 

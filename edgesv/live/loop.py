@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -23,6 +23,7 @@ from .systemd import notify
 from .utterances import NOT_SPEECH, Utterance, Utterances
 
 _WATCHDOG_SECONDS = 1
+_STALL_SECONDS = 2
 
 
 @dataclass
@@ -68,8 +69,7 @@ class Loop:
         self._stopping = False
         self._claim: _Claim | None = None
         self._pressed_at = -math.inf
-        self._store_works = True
-        self._fed_at = -math.inf
+        self._fed_at = self._heard_at = -math.inf
         self._publish: Callable[[Event], None] = lambda _: None
         with ExitStack() as parts:
             # First, so that the lock is at its safe level even if the store cannot be opened.
@@ -146,6 +146,8 @@ class Loop:
                         if item["event"] == "microphone_lost":
                             self._utterances.reset()
                         self._emit(item)
+                    elif time.monotonic() - self._heard_at > _STALL_SECONDS:
+                        self._end_utterance()  # now, or it would count for whoever claims next
                     self._keep_house()
         with self._lock:
             for utterance in self._utterances.finish():
@@ -168,9 +170,16 @@ class Loop:
             self._pressed_at = self._clock()
         for utterance in self._utterances.feed(block):
             self._decide(utterance)
-        if self._store_works and time.monotonic() - self._fed_at >= _WATCHDOG_SECONDS:
-            self._fed_at = time.monotonic()
-            notify("WATCHDOG=1")
+        self._heard_at = time.monotonic()
+        if self._heard_at - self._fed_at >= _WATCHDOG_SECONDS:
+            self._fed_at = self._heard_at
+            with suppress(StoreError):
+                self._door.state(None)  # a store that is gone or replaced needs a restart
+                notify("WATCHDOG=1")
+
+    def _end_utterance(self) -> None:
+        for utterance in self._utterances.finish():
+            self._decide(utterance._replace(gap=True))
 
     def _keep_house(self) -> None:
         if self._relay:
@@ -195,11 +204,10 @@ class Loop:
                 verdict = self._policy.verify(claim.name, utterance.audio, learn=not utterance.gap)
             else:
                 verdict = self._policy.identify(utterance.audio, learn=not utterance.gap)
-        except (StoreError, UnknownPersonError) as error:
-            self._claim, self._store_works = None, not isinstance(error, StoreError)
+        except Error as error:
+            self._claim = None
             self._report(error)
             return
-        self._store_works = True
         # Unasked, a short sound is more likely a cough or a door than a person to be answered.
         if verdict.reason in NOT_SPEECH or (verdict.reason == "too_little_speech" and not (claim or pressed)):
             return

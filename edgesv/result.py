@@ -1,0 +1,11 @@
+"""What a command hands back to the command line."""
+
+from typing import NamedTuple
+
+EXIT_STATUS = {"accept": 0, "reject": 1, "error": 2, "retry": 3}
+
+
+class Result(NamedTuple):
+    text: str
+    data: object  # for --json
+    status: int = 0
