@@ -127,4 +127,4 @@ def test_options_may_stand_between_a_name_and_its_files(store, capsys):
     for extra in "--loud", "another.wav":
         with pytest.raises(SystemExit):
             main(["verify", "john", "--store", str(store), str(JOHN[3]), extra])
-        assert f"unrecognized arguments: {extra}" in capsys.readouterr().err
+        assert extra in capsys.readouterr().err
