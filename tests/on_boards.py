@@ -31,7 +31,7 @@ def python_on(tmp_path_factory):
     @cache
     def install(name):
         board, folder = load_board(name), tmp_path_factory.mktemp(name)
-        crossbuild(board, folder / "dist", offline=True)
+        crossbuild(board, folder / "dist", offline=True, extras=["gpio", "mqtt"])
         return EmulatedPython(board, folder / "dist/offline", folder / "python")
 
     return install
@@ -97,6 +97,7 @@ def test_the_wheel_uses_neon_and_passes_the_demo_and_the_cores_tests(name, pytho
     python = python_on(name)
     python.run("-c", "from edgesv.core import BEST_KERNEL; assert BEST_KERNEL == 'neon', BEST_KERNEL")
     python.run("-m", "edgesv", "demo")
+    python.run("-c", "import gpiod, paho.mqtt.client; assert not gpiod.is_gpiochip_device('/dev/null')")
     python.add("pytest")
     tests = shutil.copytree(TESTS, tmp_path / "tests")  # away from the sources, so that the wheel is imported
     files = (tests / f"test_{part}.py" for part in ("frontend", "gaussians", "fmaplr", "svm", "fused"))

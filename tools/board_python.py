@@ -16,7 +16,9 @@ VERSION = "3.11"  # Debian 12's, and so Raspberry Pi OS Bookworm's
 NEWEST_GLIBC = 36
 # PyPI has no 32-bit ARM wheels of these or of what they need, so there they come from Debian.
 FROM_DEBIAN = "cffi", "numpy", "soundfile", "tqdm"
-# Debian 12 has only soxr's C library. This is the last wrapper that builds without CMake and C++.
+# Nor of these, which Debian 12 lacks or has too old.
+FROM_SOURCE = "gpiod", "soxr"
+# Later wrappers need CMake and C++.
 SOXR = "soxr==0.3.7"
 
 
@@ -116,25 +118,29 @@ def gather(board, wheel, out, extras=()):
     if not is_32_bit(board):
         pip("download", *wheel_options(board), "-d", out, *wanted)
         return
-    rest = [line for line in wanted if re.match(r"[\w-]+", line)[0] not in (*FROM_DEBIAN, "soxr")]
+    by_name = {re.match(r"[\w-]+", line)[0]: line for line in wanted} | {"soxr": SOXR}
+    rest = [line for name, line in by_name.items() if name not in FROM_DEBIAN + FROM_SOURCE]
     pip("download", "--no-deps", *wheel_options(board), "-d", out, *rest)
-    shutil.copy(_soxr_wheel(board), out)
+    for name in by_name.keys() & FROM_SOURCE:
+        shutil.copy(_wheel_from_source(board, name, by_name[name]), out)
 
 
-def _soxr_wheel(board):
+def _wheel_from_source(board, name, requirement):
     if not sys.version.startswith(f"{VERSION}."):
-        raise BuildError(f"soxr's wheel is for one version of Python: run this with the board's, {VERSION}")
-    folder = BUILD / board.name / "soxr"
-    flags = f"-I{sysroot(board)}/usr/lib/python3/dist-packages/numpy/core/include"
+        raise BuildError(f"{name}'s wheel is for one version of Python: run this with the board's, {VERSION}")
+    folder, root = BUILD / board.name / name, sysroot(board)
     suffix = f".cpython-{VERSION.replace('.', '')}-{board.toolchain}.so"
 
     def make():
-        # Alone in a folder, since the C library beside it would take the toolchain's place.
-        (folder / "libsoxr.so").symlink_to(sysroot(board) / f"usr/lib/{board.toolchain}/libsoxr.so")
-        variables = {"SETUPTOOLS_EXT_SUFFIX": suffix, "LDFLAGS": f"-L{folder}"}
-        _build_wheel(board, ["--no-binary=soxr", SOXR], folder, flags, "--use-system-libsoxr", **variables)
+        settings = {"SETUPTOOLS_EXT_SUFFIX": suffix}
+        if name == "soxr":
+            # Alone in a folder, since the C library beside it would take the toolchain's place.
+            (folder / "libsoxr.so").symlink_to(root / f"usr/lib/{board.toolchain}/libsoxr.so")
+            headers = f"-I{root}/usr/lib/python3/dist-packages/numpy/core/include"
+            settings |= {"flags": headers, "options": "--use-system-libsoxr", "LDFLAGS": f"-L{folder}"}
+        _build_wheel(board, [f"--no-binary={name}", requirement], folder, **settings)
 
-    return next(cached(folder, (SOXR, board.flags, board.python), make).glob("*.whl"))
+    return next(cached(folder, (requirement, board.flags, board.python), make).glob("*.whl"))
 
 
 def _compile(*folders):
@@ -157,7 +163,7 @@ class EmulatedPython:
             f"home = {self._root}/usr/bin\ninclude-system-site-packages = true\n"
         )
         _compile(self._root / f"usr/lib/python{VERSION}", self._root / "usr/lib/python3")
-        self.run("-m", "pip", "install", "--isolated", "--no-compile", "--no-index", "-f", offline, "edgesv")
+        self.run("-m", "pip", "install", "--isolated", "--no-compile", "--no-index", *offline.glob("*.whl"))
         _compile(self._packages)
 
     def add(self, *names):
