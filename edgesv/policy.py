@@ -28,9 +28,10 @@ _CONFIDENT = 0.25
 # A shared delay holds up everyone, so it starts short, and it lapses.
 _HANDS_FREE_SECONDS = 5, 300, 900
 
-_LOG_SECONDS = 30 * 60
+_LOG_SECONDS = 3600
 _LEARNING_SECONDS = 4 * 3600
-_PEOPLE_A_WRITE = 6
+_PEOPLE_A_WRITE = 5
+_PROMPT_FAILURES = 5  # in that time, that are written at once although they start no delay
 _WAITING_PEOPLE = 32
 _WAITING_ATTEMPTS = 4  # for each; older ones would have faded
 
@@ -81,6 +82,7 @@ class Policy:
         self._lock = threading.RLock()
         self._unsaved = Batch()
         self._replaces: dict[Who | None, Json] = {}  # the stored states that the unsaved ones follow
+        self._prompt_writes = _PROMPT_FAILURES
         self._unlearnt = door.state(None).get("unlearnt")
         self._log_due, self._learning_due = clock() + _LOG_SECONDS, clock() + _LEARNING_SECONDS
 
@@ -130,7 +132,7 @@ class Policy:
         """Writes what is due. Each attempt does too; call it now and then if attempts are rare."""
         with self._lock:
             if (now := self._clock()) >= self._learning_due:
-                self._learning_due = now + _LEARNING_SECONDS
+                self._learning_due, self._prompt_writes = now + _LEARNING_SECONDS, _PROMPT_FAILURES
                 self._save_or_report(_PEOPLE_A_WRITE)
             elif now >= self._log_due:
                 self._save_or_report(0)
@@ -171,8 +173,6 @@ class Policy:
         first_try = not self._failures.count(claim, state := self._state(claim), self._delays(claim))
         if "failures" in state:
             self._set_state(claim, cleared(state))
-            if "failures" in self._replaces[claim]:
-                self._log_due = -math.inf  # not now, since the door is waiting
         self._unsaved.seen[who] = timestamp()
         setup, waiting = self._door.stored_setup(), self._unsaved.learn
         learnt = (
@@ -203,8 +203,10 @@ class Policy:
         if claim or near or (checks_phrase and ruling.on_phrase):
             self._set_state(claim, self._failures.one_more(claim, self._state(claim), self._delays(claim)))
             verdict = self._logged(claim, claim, replace(verdict, wait_seconds=self._wait(claim)))
-            if self._may_unlock(claim) or verdict.wait_seconds:
-                self._save_or_report(0)  # now, or cutting the power would give free tries
+            # Now, or cutting the power would give free tries. A restart renews the ration, so it gives none.
+            if verdict.wait_seconds or (self._may_unlock(claim) and self._prompt_writes > 0):
+                self._prompt_writes -= 1
+                self._save_or_report(0)
         return verdict
 
     def _may_unlock(self, claim: Who | None) -> bool:

@@ -1,6 +1,6 @@
 """Measures the running door on a speech folder, and prints the table of docs/loop.md.
 
-python tools/live_door.py SPEECH [stream] [tries] [drift] [day]
+python tools/live_door.py SPEECH [stream] [tries] [drift] [day] [writes]
 """
 
 import argparse
@@ -303,8 +303,25 @@ def day(speech, hours=24, entries=200):
             )
 
 
+def writes(speech, entries=200):
+    """A first day of claims at a noisy door, where failures and learning both write the most."""
+    site, random, now = speech / "bench/phrase-door/ar0", np.random.default_rng(0), [0.0]
+    with enrolled(site, people_in(site / "enroll"), tempfile.gettempdir()) as door:
+        paths = people_in(site / "test")
+        heard = {name: [door.hear((read(path), RATE)) for path in paths[name]] for name in door.people()}
+        policy, counters = edgesv.Policy(door, clock=lambda: now[0]), ("wchar", "write_bytes")
+        before = [proc("self", "io", key) for key in counters]
+        for _, name in zip(range(entries), cycle(heard)):
+            now[0] += 86400 / entries
+            any(policy.verify(name, heard[name][one]) for one in random.permutation(len(heard[name]))[:3])
+        policy.tick()
+        written, blocks = (proc("self", "io", key) - at for key, at in zip(counters, before, strict=True))
+    amounts = f"{written / 1e6:.2f} MB and {blocks / 1e6:.2f} MB"
+    yield f"A day of {entries} claims at phrase-door: written, and as whole blocks", amounts
+
+
 def main():
-    parts = {part.__name__: part for part in (stream, tries, drift, day)}
+    parts = {part.__name__: part for part in (stream, tries, drift, day, writes)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
