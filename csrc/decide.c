@@ -3,7 +3,8 @@
 
 #define REFERENCE_RATE 0.001
 #define LEAST_OWN_FIT 1.f
-#define VOICE_ALIKE 0.12f /* of the network's term: most strangers are below it */
+#define USUAL_PHRASE 0.45f /* the match of an attempt near the threshold */
+#define VOICE_ALIKE 0.12f  /* of the network's term: most strangers are below it */
 
 int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
                       int32_t chosen[ESV_SHORTLIST]) {
@@ -62,7 +63,8 @@ static float quietness(const esv_evidence *evidence) {
 static void conclude(const esv_door *door, esv_evidence *evidence) {
     float *terms = evidence->terms;
     terms[ESV_TERM_QUIET_MIXTURE] = quietness(evidence) * terms[ESV_TERM_MIXTURE];
-    terms[ESV_TERM_QUIET_PHRASE] = quietness(evidence) * terms[ESV_TERM_PHRASE];
+    terms[ESV_TERM_QUIET_PHRASE] =
+        door->mode == ESV_PHRASE_MODE ? quietness(evidence) * (terms[ESV_TERM_PHRASE] - USUAL_PHRASE) : 0;
     evidence->score = esv_kernels_plain.dot(door->fusion.weights, terms, ESV_TERM_COUNT);
     evidence->veto = ESV_ACCEPT;
     float least_phrase = door->fusion.least_phrase * (1 + 0.2f * quietness(evidence));

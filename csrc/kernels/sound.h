@@ -122,11 +122,13 @@ static void watch_peaks(esv_peaks *peaks, const float *samples, int count) {
     float range = peaks->high - peaks->low, upper = peaks->high - NEAR_PEAK * range;
     float lower = peaks->low + NEAR_PEAK * range;
     if (range > 1.25f * peaks->counted_range) peaks->counted_range = range, peaks->near = 0;
-    if (own_high < upper && own_low > lower) return;
-    int near = 0;
+    if (own_high < upper || own_low > lower) return;
+    vec one = v_set(1), zero = v_set(0), tops = zero, bottoms = zero;
     EACH_VECTOR (i, whole) {
         vec x = v_load(samples + i);
-        near += __builtin_popcount(v_at_least(x, v_set(upper)) | v_at_least(v_set(lower), x));
+        tops = v_add(tops, v_if_at_least(x, v_set(upper), one, zero));
+        bottoms = v_add(bottoms, v_if_at_least(v_set(lower), x, one, zero));
     }
-    peaks->near += (float)near;
+    /* Clipping holds both ways. After a click or a step in the offset, everything lies near one extreme. */
+    peaks->near += 2 * smaller(v_sum(tops), v_sum(bottoms));
 }
