@@ -24,6 +24,9 @@ from .verifier import Verifier
 # In decades of the false accept rate, from the threshold.
 _NEAR_MISS = 1
 _CONFIDENT = 0.25
+_POOLED = 0.58  # strangers too score higher on two tries together
+
+_POOLING_SECONDS = 30
 
 # A shared delay holds up everyone, so it starts short, and it lapses.
 _HANDS_FREE_SECONDS = 5, 300, 900
@@ -81,6 +84,7 @@ class Policy:
         self._failures = Failures(clock)
         self._lock = threading.RLock()
         self._unsaved = Batch()
+        self._near_misses: dict[Who, list[tuple[float, Speech]]] = {}  # with their times
         self._replaces: dict[Who | None, Json] = {}  # the stored states that the unsaved ones follow
         self._prompt_writes = _PROMPT_FAILURES
         self._unlearnt = door.state(None).get("unlearnt")
@@ -131,7 +135,13 @@ class Policy:
     def tick(self) -> None:
         """Writes what is due. Each attempt does too; call it now and then if attempts are rare."""
         with self._lock:
-            if (now := self._clock()) >= self._learning_due:
+            now = self._clock()
+            self._near_misses = {
+                who: fresh
+                for who, tries in self._near_misses.items()
+                if (fresh := [one for one in tries if now - one[0] <= _POOLING_SECONDS])
+            }
+            if now >= self._learning_due:
                 self._learning_due, self._prompt_writes = now + _LEARNING_SECONDS, _PROMPT_FAILURES
                 self._save_or_report(_PEOPLE_A_WRITE)
             elif now >= self._log_due:
@@ -166,7 +176,25 @@ class Policy:
                 return verdict
             if verdict.accepted:
                 return self._logged(claim, ruling.who, self._admit(claim, ruling.who, verdict, speech, learn))
+            if claim and self._is_near(ruling) and (pooled := self._pool(claim, speech)):
+                return self._logged(claim, claim, self._admit(claim, claim, pooled, speech, learn=False))
             return self._refuse(claim, ruling, verdict)
+
+    def _is_near(self, ruling: Ruling) -> bool:
+        return ruling.on_phrase and self._decades(ruling.decision, ruling.decision.threshold) >= -_NEAR_MISS
+
+    def _pool(self, claim: Who, speech: Speech) -> Verdict | None:
+        """Two tries count together if each came close alone, so nobody rides on another speaker's."""
+        setup, earlier = self._door.stored_setup(), self._near_misses.get(claim, [])[-2:]
+        self._near_misses[claim] = [*earlier, (self._clock(), speech)]
+        take = partial(Take, setup.model.ubm)
+        for _, other in earlier if setup.parts.is_fused else []:
+            if not take(speech.segments).is_copy_of(take(other.segments)):
+                both = speech._replace(segments=other.segments + speech.segments)
+                decision = self._door.decide(claim.name, both, self._unsaved).decision
+                if decision.accepted and self._decades(decision, decision.threshold) >= _POOLED:
+                    return Verdict(**asdict(decision))
+        return None
 
     def _admit(self, claim: Who | None, who: Who, verdict: Verdict, speech: Speech, learn: bool) -> Verdict:
         # An impostor who keeps trying gets lucky only after failures, so such an accept teaches nothing.
@@ -174,6 +202,7 @@ class Policy:
         if "failures" in state:
             self._set_state(claim, cleared(state))
         self._unsaved.seen[who] = timestamp()
+        self._near_misses.pop(who, None)
         setup, waiting = self._door.stored_setup(), self._unsaved.learn
         learnt = (
             learn
@@ -194,7 +223,7 @@ class Policy:
         return replace(verdict, unlock=self._may_unlock(claim), learnt=learnt)
 
     def _refuse(self, claim: Who | None, ruling: Ruling, verdict: Verdict) -> Verdict:
-        near = ruling.on_phrase and self._decades(verdict, verdict.threshold) >= -_NEAR_MISS
+        near = self._is_near(ruling)
         if near and verdict.reason == "different_voice":
             verdict = replace(verdict, outcome="retry", reason="near_miss")
         setup = self._door.stored_setup()
@@ -212,7 +241,7 @@ class Policy:
     def _may_unlock(self, claim: Who | None) -> bool:
         return bool(claim) or self._settings.unlock_by_voice_alone
 
-    def _decades(self, verdict: Verdict, threshold: float) -> float:
+    def _decades(self, verdict: Decision, threshold: float) -> float:
         setup = self._door.stored_setup()
         line = setup.model.thresholds[setup.system][setup.mode]
         assert verdict.score is not None

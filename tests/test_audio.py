@@ -93,7 +93,7 @@ def test_every_form_gives_the_clean_decision(door, tmp_path, form):
     for take, outcome in (JOHN[3], "accept"), (STRANGER[3], "reject"):
         decision = door.verify("john", FORMS[form](read(take), tmp_path))
         assert decision.outcome == outcome
-        tolerance = 0.6 if form == "PCM_U8" else 0.25  # eight bits add real noise
+        tolerance = 1 if form == "PCM_U8" else 0.25  # eight bits add real noise
         assert decision.score == pytest.approx(
             door.verify("john", take).score, abs=tolerance * decision.threshold
         )

@@ -223,3 +223,18 @@ def test_one_damaged_person_gives_a_stranger_no_free_tries(door, store):
             with pytest.raises(edgesv.DamageError, match="john"):
                 policy.identify(ATTEMPT)
         assert policy.wait_seconds() > 0
+
+
+@pytest.mark.parametrize(("second", "wait", "opens"), [(1, 0, True), (1, 31, False), (0, 0, False)])
+def test_two_fresh_near_misses_are_pooled(door, clock, monkeypatch, second, wait, opens):
+    monkeypatch.setattr("edgesv.policy._POOLED", 0)
+    monkeypatch.setattr("edgesv.policy._NEAR_MISS", 3)
+    take = read(ATTEMPT)
+    noisy = [(take + hiss(len(take) / RATE, 0.015, seed), RATE) for seed in (0, 1)]
+    move_threshold(door, max(door.verify("cori", take).score for take in noisy) + 0.01)
+    policy = edgesv.Policy(door, clock=clock)
+    assert policy.verify("cori", noisy[0]).reason == "near_miss"
+    assert not policy.verify("cori", STRANGER[0]).unlock
+    clock.now += wait
+    verdict = policy.verify("cori", noisy[second])
+    assert (verdict.unlock, verdict.learnt) == (opens, False)

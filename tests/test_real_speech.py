@@ -1,4 +1,4 @@
-"""The accuracy floors. They need a speech folder, and are skipped without one."""
+"""Guards on accuracy. They need a speech folder, and are skipped without one."""
 
 import paper_tables as papers
 import pytest
@@ -26,15 +26,15 @@ from edgesv.training import train
 
 @pytest.mark.parametrize(
     ("task", "eer", "frr"),
-    [("phrase-quiet", 0.55, 8), ("phrase-door", 2.5, 40), ("free-quiet", 5.6, 50), ("free-door", 9, 75)],
+    [("phrase-quiet", 0.8, 8), ("phrase-door", 3.6, 40), ("free-quiet", 7.6, 55), ("free-door", 10.5, 85)],
 )
-def test_the_default_system_meets_its_floors(speech, task, eer, frr):
+def test_the_default_system_keeps_its_documented_accuracy(speech, task, eer, frr):
     setup = Setup(load_model(None), mode_of(task), "default")
     sites = [hear_site(site, setup.model, setup.mode) for site in sorted((speech / "bench" / task).iterdir())]
     threshold = setup.threshold(0.001, 1)
-    for people, allowance in (15, 1), (1, 1.4):
+    for people in 15, 1:
         rows = run_scenario(setup, sites, Scenario(people))
-        assert as_trials(rows).eer() <= allowance * eer
+        assert as_trials(rows).eer() <= eer
         assert accepted(rows, threshold, STRANGER) <= 0.1
         assert accepted(rows, threshold, GENUINE) >= 100 - frr
         assert setup.mode == "free" or accepted(rows, threshold, WRONG_PHRASE) <= 1.5

@@ -14,6 +14,7 @@ GENUINE_PRIOR = 0.05
 TAIL = 0.003  # the share of strangers' scores that the trial terms hold level; a rarer one is too noisy
 WORST_SITE = 3  # times the rate
 MARGIN_DECADES = 0.05
+ONE_SITE_DECADES = 0.25  # the margin when a single crowd is all that was measured
 _EVIDENCE = len(EVIDENCE_TERMS)
 
 
@@ -106,5 +107,6 @@ def fit_threshold(runs, crowds=None):
     needed, growth, decades = np.array([_needed(rows) for rows in runs]), 0, np.log10(crowds or 1)
     if crowds:
         growth = max(0, (needed[decades == decades.max()].max() - needed[decades == 0].max()) / decades.max())
-    highest = (needed - growth * decades).max() + MARGIN_DECADES * per_decade
+    margin = MARGIN_DECADES if any(len(set(rows["site"])) > 1 for rows in runs) else ONE_SITE_DECADES
+    highest = (needed - growth * decades).max() + margin * per_decade
     return Threshold(*(round(float(value), 4) for value in (highest, per_decade, growth)))

@@ -166,6 +166,23 @@ def stream(speech):
             yield f"{task}, streamed with {kind} between", f"{live[kind]}; {single}; {late}"
 
 
+def let_in(door, name, recordings):
+    """For each visit. Each has a policy of its own, so that no try is pooled with another visit's."""
+    settings = edgesv.PolicySettings(learn=False, failures_before_delay=10**6)
+
+    def verdicts(visit):
+        policy = edgesv.Policy(door, settings)
+        return [policy.verify(name, one) for one in visit]
+
+    # A visit without a near miss comes out as its tries do alone.
+    alone = [verdicts([one])[0] for one in recordings]
+    for first in range(len(recordings)):
+        found = (alone * 2)[first : first + 3]
+        if any(verdict.reason == "near_miss" for verdict in found):
+            found = verdicts((recordings * 2)[first : first + 3])
+        yield any(verdict.unlock for verdict in found)
+
+
 def tries(speech):
     """Each run of three of a speaker's recordings is one visit. Nothing is learnt."""
     for task in TASKS:
@@ -178,13 +195,9 @@ def tries(speech):
                     for name, paths in people_in(site / "test").items()
                 }
                 people = door.people()
-                policy = edgesv.Policy(door, edgesv.PolicySettings(learn=False, failures_before_delay=10**6))
                 for speaker, own in heard.items():
                     for name in [speaker] if speaker in people else people:
-                        opened = [policy.verify(name, one).unlock for one in own]
-                        visits[name == speaker] += [
-                            any((opened * 2)[first : first + 3]) for first in range(len(own))
-                        ]
+                        visits[name == speaker] += let_in(door, name, own)
         people, strangers = (
             f"{np.mean(visits[kind]):.2%} of {len(visits[kind]):,}" for kind in (True, False)
         )
