@@ -42,6 +42,14 @@ class Setup(NamedTuple):
         threshold = self.model.thresholds[self.system][self.mode]
         return Door(records, self.model.fusion[self.mode], threshold, self.mode, site)
 
+    def difference(self, asked: "Setup") -> str | None:
+        """In words, if there is one."""
+        for kind, own, other in ("mode", self.mode, asked.mode), ("system", self.system, asked.system):
+            if own != other:
+                return f"the {kind} {own!r}, not {other!r}"
+        same_model = asked.model is self.model or asked.stored_model() == self.stored_model()
+        return None if same_model else "another model"
+
     def stored_model(self) -> bytes:
         """Without the large parts that this system never uses."""
         background = self.model.background if self.parts.uses_svm else b""

@@ -32,26 +32,32 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _is_live(args: Namespace, files: object) -> bool:
+    if files and any(getattr(args, option) is not None for option in ("device", "channel", "input", "rate")):
+        raise Error("the microphone's options do not apply to a FILE")
+    return not files
+
+
 def enroll(args: Namespace) -> Result:
     with Verifier(args.store, mode=args.mode, system=args.system, model=args.model) as door:
-        if args.files:
-            person = door.enroll(args.name, args.files, replace=args.replace, add=args.add)
-        else:
+        if _is_live(args, args.files):
             person = microphone_enroll(door, args)
+        else:
+            person = door.enroll(args.name, args.files, replace=args.replace, add=args.add)
     amount = f"{_count(person.takes, 'take')}, {person.speech_seconds:.1f} s of speech"
     return Result(f"enrolled {person.name}: {amount}", person._asdict())
 
 
 def verify(args: Namespace) -> Result:
     with Verifier(args.store, false_accept_rate=args.false_accept_rate) as door:
-        if args.file is None:
+        if _is_live(args, args.file is not None):
             return _decided(microphone_attempt(door, args.name, args))
         return _decided(door.verify(args.name, args.file))
 
 
 def identify(args: Namespace) -> Result:
     with Verifier(args.store, false_accept_rate=args.false_accept_rate) as door:
-        if args.file is None:
+        if _is_live(args, args.file is not None):
             return _decided(microphone_attempt(door, None, args))
         return _decided(door.identify(args.file))
 

@@ -1,10 +1,9 @@
 """The public interface: enrol, verify and identify against one store."""
 
 import os
-import threading
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -12,8 +11,9 @@ from .choices import Setup
 from .core import Frontend
 from .decision import Decision
 from .enrollment import Takes, check_name, normal_name
-from .errors import EnrollmentError, Error, ExportError, StoreError
+from .errors import EnrollmentError, Error, ExportError
 from .folders import recordings
+from .handle import Handle, check_agreement
 from .ledger import Batch, Ruling, Who
 from .listening import Audio, FilePath, Listener, Speech, is_number, listen
 from .model import load_model
@@ -21,8 +21,8 @@ from .paths import as_path, store_path
 from .roster import Roster, unknown_person
 from .ruling import rule
 from .sessions import Attempt, Enrollment
-from .store import AUDIT_LINES, Json, Person, Store
-from .systems import DEFAULT_SYSTEM, MODES, check_choices
+from .store import AUDIT_LINES, Json, Person
+from .systems import check_choices
 from .threshold import REFERENCE_RATE, check_false_accept_rate
 
 if TYPE_CHECKING:
@@ -48,18 +48,9 @@ class Verifier:
     ) -> None:
         check_choices(mode, system)
         self._rate = check_false_accept_rate(false_accept_rate)
-        self._path = store_path(path)
-        self._mode, self._system = mode, system
-        self._model = None if model is None else load_model(as_path(model))
-        self._lock = threading.RLock()
-        self._store: Store | None = None
-        self._roster: Roster | None = None
-        self._closed = False
-        try:
-            self._find_roster()
-        except BaseException:
-            self.close()
-            raise
+        self._handle = Handle(
+            store_path(path), None if model is None else load_model(as_path(model)), mode, system
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -68,28 +59,24 @@ class Verifier:
         self.close()
 
     def close(self) -> None:
-        with self._lock:
-            if self._store:
-                self._store.close()
-            self._store, self._roster = None, None
-            self._closed = True
+        self._handle.close()
 
     @property
     def mode(self) -> str:
-        return self._setup.mode
+        return self._handle.setup.mode
 
     @property
     def system(self) -> str:
-        return self._setup.system
+        return self._handle.setup.system
 
     @property
     def frontend(self) -> Frontend:
         """The store's, or the one that the first enrolment will give it."""
-        return self._setup.frontend
+        return self._handle.setup.frontend
 
     def stored_setup(self) -> Setup:
         """The model, mode, system and calibration of a store that exists."""
-        with self._transaction() as roster:
+        with self._handle.transaction() as roster:
             return roster.calibrated_setup()
 
     def enroll(
@@ -99,7 +86,7 @@ class Verifier:
 
         For a name that is enrolled, choose whether the takes `replace` the person or `add` to them.
         """
-        name, heard = self._new_name(name, replace, add), Takes(self._setup)
+        name, heard = self._new_name(name, replace, add), Takes(self._handle.setup)
         for number, take in enumerate(_each_take(takes), 1):
             label = repr(os.fspath(take)) if isinstance(take, str | os.PathLike) else f"take {number}"
             heard.append(listen(heard.setup.frontend, take), label)
@@ -117,7 +104,7 @@ class Verifier:
         self, name: str, rate: float, *, replace: bool = False, add: bool = False
     ) -> Enrollment:
         save = partial(self._save, self._new_name(name, replace, add), replace, add)
-        return Enrollment(Takes(self._setup), rate, save)
+        return Enrollment(Takes(self._handle.setup), rate, save)
 
     def begin_verify(self, name: str, rate: float) -> Attempt:
         claim = self.who(name).name
@@ -128,29 +115,29 @@ class Verifier:
 
     def people(self) -> list[str]:
         """The names, sorted. There are none before the store exists."""
-        return [person.name for person in self.details()] if self._find_roster() else []
+        return [person.name for person in self.details()] if self._handle.find() else []
 
     def details(self) -> list[Person]:
         """When each person enrolled and was last seen, and how much speech they gave."""
-        with self._transaction() as roster:
+        with self._handle.transaction() as roster:
             return sorted(roster.store.people())
 
     def remove(self, name: str) -> None:
         """Erases the person, and their share of what the door has learnt."""
-        with self._transaction(write=True) as roster:
+        with self._handle.transaction(write=True) as roster:
             roster.remove(_known_name(roster, name))
 
     def check(self) -> list[str]:
         """Reads the whole store, and raises if any of it is damaged. Returns the names."""
-        with self._transaction() as roster:
+        with self._handle.transaction() as roster:
             return roster.check()
 
     def backup(self, path: FilePath) -> list[str]:
         """Writes a checked copy of the store, for `edgesv.restore`. Returns the names in it."""
         from .backup import back_up
 
-        with self._lock:
-            return back_up(self._require_roster().store, as_path(path))
+        with self._handle.lock:
+            return back_up(self._handle.require().store, as_path(path))
 
     def export(self, path: FilePath, names: Iterable[str] | None = None) -> list[str]:
         """Writes these people, or everyone, with the model, for another door. Returns their names."""
@@ -159,7 +146,7 @@ class Verifier:
         target = as_path(path)
         if names is not None:
             names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-        with self._transaction() as roster:
+        with self._handle.transaction() as roster:
             exported, data = pack_export(roster, names)
         save_export(data, target)
         return sorted(exported)
@@ -169,10 +156,10 @@ class Verifier:
         from .transfer import load_export
 
         setup, members, source = load_export(as_path(path))
-        if difference := _difference(setup, self._asked(setup)):
+        if difference := setup.difference(self._handle.asked(setup)):
             raise ExportError(f"{source} was made with {difference}")
-        with self._creating(setup) as roster:
-            if difference := _difference(roster.setup, setup):
+        with self._handle.creating(setup) as roster:
+            if difference := roster.setup.difference(setup):
                 raise ExportError(f"{source} does not suit {roster.store.label}, which has {difference}")
             for person, _ in members:
                 if not replace and roster.store.has(person.name):
@@ -186,42 +173,42 @@ class Verifier:
         from .calibration import calibrate
 
         found = calibrate(as_path(site), self.stored_setup(), self._rate)
-        with self._transaction(write=True) as roster:
+        with self._handle.transaction(write=True) as roster:
             roster.shift_threshold(found.threshold_shift)
         return found
 
     def reset_calibration(self) -> None:
         """Goes back to the model's own threshold."""
-        with self._transaction(write=True) as roster:
+        with self._handle.transaction(write=True) as roster:
             roster.shift_threshold(0)
 
     # What a policy builds on. `ledger` has the types.
 
     def hear(self, audio: Audio) -> Speech:
-        return listen(self._require_roster().setup.frontend, audio)
+        return listen(self._handle.require().setup.frontend, audio)
 
     def listener(self, rate: float) -> Listener:
         """The streaming form of `hear`."""
-        return Listener(self._require_roster().setup.frontend, rate)
+        return Listener(self._handle.require().setup.frontend, rate)
 
     def decide(self, claim: str | None, speech: Speech, unsaved: Batch | None = None) -> Ruling:
         """Verifies a claim, or with None identifies, as if people had learnt `unsaved`. It writes nothing."""
-        with self._transaction() as roster:
+        with self._handle.transaction() as roster:
             return rule(roster, claim, speech, self._rate, unsaved)
 
     def who(self, name: str) -> Who:
         """Raises UnknownPersonError if there is no such person."""
-        with self._transaction() as roster:
+        with self._handle.transaction() as roster:
             return roster.who(name)
 
     def state(self, who: Who | None) -> Json:
         """What `commit` last kept for a person, or with None for the door. It starts empty."""
-        with self._transaction() as roster:
+        with self._handle.transaction() as roster:
             return roster.state(who)
 
     def states(self) -> dict[Who | None, Json]:
         """Every state that is not empty. It reads the whole list of people."""
-        with self._transaction() as roster:
+        with self._handle.transaction() as roster:
             found: dict[Who | None, Json] = {None: roster.state(None)}
             found |= {Who(entry.person.name, entry.identity): entry.state for entry in roster.store.entries()}
         return {who: state for who, state in found.items() if state}
@@ -229,17 +216,19 @@ class Verifier:
     def commit(self, batch: Batch) -> None:
         """All of it is on flash when this returns, or none of it if this raises."""
         if batch:
-            with self._transaction(write=True) as roster:
+            with self._handle.transaction(write=True) as roster:
                 roster.apply(batch)
 
     def audit_log(self, limit: int = AUDIT_LINES) -> list[Json]:
         """The last lines, oldest first."""
-        with self._transaction() as roster:
+        if not isinstance(limit, int) or abs(limit) > sys.maxsize:
+            raise Error(f"the limit must be a number of lines, not {limit!r}")
+        with self._handle.transaction() as roster:
             return roster.store.audit_log(limit)
 
     def unlearn(self, name: str | None = None) -> list[str]:
         """Puts a person, or everyone, back as they enrolled. Returns those who had learnt anything."""
-        with self._transaction(write=True) as roster:
+        with self._handle.transaction(write=True) as roster:
             everyone = name is None
             names = (
                 [person.name for person in roster.store.people()] if everyone else [_known_name(roster, name)]
@@ -253,74 +242,22 @@ class Verifier:
         name = check_name(name)
         if replace and add:
             raise Error("choose either to add to a person or to replace them")
-        if add or self._find_roster():
-            with self._transaction() as roster:
+        if add or self._handle.find():
+            with self._handle.transaction() as roster:
                 _known_name(roster, name) if add else _is_taken(roster, name, replace)
         return name
 
     def _save(self, name: str, replace: bool, add: bool, takes: Takes) -> Person:
         if add:
-            with self._transaction(write=True) as roster:
+            with self._handle.transaction(write=True) as roster:
                 return roster.extend(_known_name(roster, name), takes)
         takes.check_new()
-        with self._creating(takes.setup) as roster:
+        with self._handle.creating(takes.setup) as roster:
             if roster.setup is not takes.setup:  # another process created the store in the meantime
-                _check_agreement(roster, takes.setup)
+                check_agreement(roster, takes.setup)
             if _is_taken(roster, name, replace):
                 roster.remove(name)
             return roster.add(name, takes.speech)
-
-    @contextmanager
-    def _creating(self, setup: Setup) -> Iterator[Roster]:
-        """A write transaction, in which the store is made if there is none."""
-        with self._lock:
-            self._find_roster()
-            store = self._store = self._store or Store(self._path, create=True)
-            with store.transaction(write=True):
-                roster = self._roster or (
-                    Roster.create(store, setup) if store.is_blank() else Roster.load(store)
-                )
-                yield roster
-            self._roster = roster
-
-    @property
-    def _setup(self) -> Setup:
-        return roster.setup if (roster := self._find_roster()) else self._new_setup
-
-    @cached_property
-    def _new_setup(self) -> Setup:
-        return Setup(self._model or load_model(None), self._mode or MODES[0], self._system or DEFAULT_SYSTEM)
-
-    def _asked(self, found: Setup) -> Setup:
-        return Setup(self._model or found.model, self._mode or found.mode, self._system or found.system)
-
-    def _find_roster(self) -> Roster | None:
-        with self._lock:
-            if self._closed:
-                raise StoreError("this Verifier is closed")
-            if self._roster is None and os.path.lexists(self._path):
-                store = self._store = self._store or Store(self._path)
-                with store.transaction():
-                    if store.is_blank():
-                        return None
-                    roster = Roster.load(store)
-                _check_agreement(roster, self._asked(roster.setup))
-                self._roster = roster
-            return self._roster
-
-    def _require_roster(self) -> Roster:
-        if not (roster := self._find_roster()):
-            raise StoreError(
-                f"there is no store at {os.fspath(self._path)!r}; the first enrolment creates it"
-            )
-        return roster
-
-    @contextmanager
-    def _transaction(self, write: bool = False) -> Iterator[Roster]:
-        with self._lock:
-            roster = self._require_roster()
-            with roster.store.transaction(write):
-                yield roster
 
 
 def _each_take(takes: Iterable[Audio] | FilePath) -> Iterator[Audio]:
@@ -351,18 +288,3 @@ def _claim(name: str | None) -> str:
     if name is None:  # which would otherwise mean anyone
         raise unknown_person(name)
     return name
-
-
-def _difference(found: Setup, asked: Setup) -> str | None:
-    for kind, own, other in ("mode", found.mode, asked.mode), ("system", found.system, asked.system):
-        if own != other:
-            return f"the {kind} {own!r}, not {other!r}"
-    same_model = asked.model is found.model or asked.stored_model() == found.stored_model()
-    return None if same_model else "another model"
-
-
-def _check_agreement(roster: Roster, asked: Setup) -> None:
-    if difference := _difference(roster.setup, asked):
-        raise StoreError(
-            f"{roster.store.label} was created with {difference}; leave it out to use the store's own"
-        )

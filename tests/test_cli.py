@@ -124,6 +124,7 @@ def test_bench_times_each_piece_of_work(monkeypatch, capsys):
 def test_options_may_stand_between_a_name_and_its_files(store, capsys):
     assert main(["enroll", "john", "--store", str(store), *map(str, JOHN[:3])]) == 0
     assert main(["verify", "john", "--store", str(store), "--", str(JOHN[3])]) == 0
+    assert main(["verify", "john", "--store", str(store), "--channel", "2", str(JOHN[3])]) == 2
     for extra in "--loud", "another.wav":
         with pytest.raises(SystemExit):
             main(["verify", "john", "--store", str(store), str(JOHN[3]), extra])

@@ -54,7 +54,7 @@ def test_the_audit_log_is_bounded(door):
 def test_a_warm_attempt_reads_no_rows_even_after_a_small_commit(door):
     door.identify(JOHN[3])
     door.commit(Batch(seen={door.who("john"): NOON}))
-    door._store._db.set_trace_callback((statements := []).append)
+    door._handle._store._db.set_trace_callback((statements := []).append)
     assert door.identify(JOHN[3])
     assert [text for text in statements if "SELECT" in text and "'stamp'" not in text] == []
     statements.clear()

@@ -36,7 +36,7 @@ def fail(policy, times, name="cori"):
 
 
 def move_threshold(door, to):
-    with door._transaction(write=True) as roster:
+    with door._handle.transaction(write=True) as roster:
         roster.shift_threshold(to - roster.setup.threshold(0.001, 1))
 
 

@@ -161,7 +161,7 @@ def test_a_person_who_is_lost_from_the_list_is_damage(door, store):
 
 def test_a_full_disk_or_a_held_lock_leaves_the_last_good_state(door, store, monkeypatch):
     expected = door.identify(JOHN[3])
-    door._store._db.execute("PRAGMA max_page_count = 1")
+    door._handle._store._db.execute("PRAGMA max_page_count = 1")
     with pytest.raises(StoreError, match="the disk is full"):
         door.enroll("third", STRANGER[:3])
     monkeypatch.setattr(database, "_BUSY_SECONDS", 0)

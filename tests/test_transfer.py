@@ -24,7 +24,7 @@ def export(door, tmp_path):
 
 
 def shift_threshold(door, shift):
-    with door._transaction(write=True) as roster:
+    with door._handle.transaction(write=True) as roster:
         roster.shift_threshold(shift)
 
 
