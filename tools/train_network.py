@@ -141,7 +141,6 @@ def main():
             prepare(args.speech, folder)
         network = train(Crops(folder, np.random.default_rng(0)), args.steps)
     np.save(args.out, network.weights())
-    torch.save(network.state_dict(), args.out.with_suffix(".pt"))
 
 
 if __name__ == "__main__":
