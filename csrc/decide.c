@@ -4,7 +4,7 @@
 #define REFERENCE_RATE 0.001
 #define LEAST_OWN_FIT 1.f
 #define USUAL_PHRASE 0.45f /* the match of an attempt near the threshold */
-#define VOICE_ALIKE 0.12f  /* of the network's term: most strangers are below it */
+#define VOICE_ALIKE 0.08f  /* of the network's term: most strangers are below it */
 
 int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
                       int32_t chosen[ESV_SHORTLIST]) {
