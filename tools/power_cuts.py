@@ -38,7 +38,7 @@ OPERATIONS = {
     "adapt": adapt,
     "replace": lambda door, _: door.enroll("john", THIRD[:3], replace=True),
     "create": lambda door, _: door.enroll("john", JOHN[:3]),
-    "restore": lambda door, rig: edgesv.restore(rig.backup, door._path),
+    "restore": lambda door, rig: edgesv.restore(rig.backup, door._handle._path),
 }
 MAIN = "enrol", "remove", "adapt"
 
