@@ -4,6 +4,7 @@
 #define REFERENCE_RATE 0.001
 #define LEAST_OWN_FIT 1.f
 #define USUAL_PHRASE 0.45f /* the match of an attempt near the threshold */
+#define LONG_PHRASE 230.f  /* frames */
 #define VOICE_ALIKE 0.08f  /* of the network's term: most strangers are below it */
 
 int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
@@ -50,7 +51,9 @@ static esv_status mixture_terms(const esv_door *door, const esv_take *take, cons
 static void describe_trial(const esv_take *take, const esv_person *person, float *terms) {
     terms[ESV_TERM_CLARITY] =
         (esv_clamp(take->clarity, 15, 27) + esv_clamp(person->clarity, 15, 27)) / 20 - 2.2f;
-    terms[ESV_TERM_LENGTH] = logf(esv_clamp(take->frames, 60, 450) / 150);
+    /* Past a phrase's usual length it falls again, or a stranger would gain by saying the phrase over. */
+    float frames = esv_clamp(take->frames, 60, 450);
+    terms[ESV_TERM_LENGTH] = logf(fminf(frames, LONG_PHRASE * LONG_PHRASE / frames) / 150);
     terms[ESV_TERM_TAKES] = logf(esv_clamp(person->takes, 1, 12) / 3);
     terms[ESV_TERM_ONE] = 1;
 }

@@ -24,7 +24,7 @@ from .verifier import Verifier
 # In decades of the false accept rate, from the threshold.
 _NEAR_MISS = 1
 _CONFIDENT = 0.25
-_POOLED = 0.58  # strangers too score higher on two tries together
+_POOLED = 0.2  # pooling gives a stranger one more chance
 
 _POOLING_SECONDS = 30
 
@@ -192,8 +192,9 @@ class Policy:
             if not take(speech.segments).is_copy_of(take(other.segments)):
                 both = speech._replace(segments=other.segments + speech.segments)
                 decision = self._door.decide(claim.name, both, self._unsaved).decision
-                if decision.accepted and self._decades(decision, decision.threshold) >= _POOLED:
-                    return Verdict(**asdict(decision))
+                # Each passed the phrase check alone, which is not made for two in a row.
+                if self._decades(decision, decision.threshold) >= _POOLED:
+                    return Verdict("accept", claim.name, decision.score, decision.threshold, None)
         return None
 
     def _admit(self, claim: Who | None, who: Who, verdict: Verdict, speech: Speech, learn: bool) -> Verdict:

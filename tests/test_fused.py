@@ -8,7 +8,7 @@ from helpers import CORI, JOHN, RATE, STRANGER, clipped, hiss, other_words, read
 from edgesv import Error, Verifier
 from edgesv.choices import Setup
 from edgesv.core import Frontend
-from edgesv.door import SHORTLIST, Records, Take, direction, judge, plain_evidence
+from edgesv.door import SHORTLIST, TERMS, Records, Take, direction, judge, plain_evidence
 from edgesv.listening import listen
 from edgesv.model import load_model
 from edgesv.roster import temporary_roster
@@ -123,3 +123,13 @@ def test_a_garbled_record_gives_an_error_not_a_score(fill):
         door.compare(take, [bytes([fill]) * len(records.nobody)])
     with pytest.raises(Error, match="damaged"):
         SETUP.door(records, bytes([fill]) * len(records.empty_site))
+
+
+def test_saying_the_phrase_over_earns_no_bonus_for_length():
+    once, thrice = (listen(SETUP.frontend, (np.tile(read(STRANGER[3]), times), RATE)) for times in (1, 3))
+    with temporary_roster(SETUP) as roster:
+        roster.add("john", heard(JOHN[:3]))
+        short, long = (
+            roster.compare(["john"], one)["terms"][0, TERMS.index("length")] for one in (once, thrice)
+        )
+    assert long < short

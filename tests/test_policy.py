@@ -229,7 +229,8 @@ def test_one_damaged_person_gives_a_stranger_no_free_tries(door, store):
 def test_two_fresh_near_misses_are_pooled(door, clock, monkeypatch, second, wait, opens):
     monkeypatch.setattr("edgesv.policy._POOLED", 0)
     monkeypatch.setattr("edgesv.policy._NEAR_MISS", 3)
-    take = read(ATTEMPT)
+    *takes, take = (samples[: len(samples) * 11 // 20] for samples in map(read, CORI))  # a usual length
+    door.enroll("cori", [(one, RATE) for one in takes], replace=True)
     noisy = [(take + hiss(len(take) / RATE, 0.015, seed), RATE) for seed in (0, 1)]
     move_threshold(door, max(door.verify("cori", take).score for take in noisy) + 0.01)
     policy = edgesv.Policy(door, clock=clock)
