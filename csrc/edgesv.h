@@ -220,6 +220,10 @@ void esv_svm_score(const esv_gmm *gmm, const float *supervector, const float *co
 
 typedef enum { ESV_PHRASE_MODE, ESV_FREE_MODE, ESV_MODE_COUNT } esv_mode;
 
+/* The least speech, in milliseconds, that the thresholds hold for. A phrase is enrolled from takes that
+ * would each do as an attempt. */
+enum { ESV_LEAST_ATTEMPT_MS = 600, ESV_LEAST_FREE_ENROLMENT_MS = 3000, ESV_PHRASE_TAKES = 3 };
+
 /* A score is a weighted sum of these terms. The first five are evidence, of which two count only in
  * quiet. The others describe the trial, and keep strangers' scores on one scale. */
 typedef enum {
@@ -321,7 +325,7 @@ esv_verdict esv_judge(const esv_evidence *evidence, int32_t count, float thresho
 
 /* ---- Files: models and exports are lists of tagged parts. docs/formats.md has the layout ---- */
 
-enum { ESV_FILE_VERSION = 1, ESV_FILE_ALIGNMENT = 64 };
+enum { ESV_FILE_VERSION = 1, ESV_FILE_ALIGNMENT = 64, ESV_FILE_HEAD = 808 };
 
 typedef struct {
     char magic[8];
@@ -340,6 +344,9 @@ void esv_checksum(const void *bytes, size_t size, uint64_t checksum[2]);
 esv_status esv_file_size(const void *bytes, size_t size, const char *magic, uint64_t *claimed);
 /* Call this before anything below. A file is used in place, so it must be aligned like any memory. */
 esv_status esv_file_check(const void *bytes, size_t size, const char *magic);
+/* The same check after esv_file_size, for a file that is too large for memory. `head` is its first
+ * ESV_FILE_HEAD bytes, or all of a shorter one. `size` and `checksum` are as the caller found them. */
+esv_status esv_file_check_head(const void *head, uint64_t size, const uint64_t checksum[2]);
 /* NULL if there is no such part. */
 const void *esv_file_part(const void *file, const char *tag, size_t *size);
 

@@ -1,7 +1,7 @@
 /* Models and exports, read in place. Nothing in a file is trusted until it has been checked. */
 #include "internal.h"
 
-enum { MAX_PARTS = 32 };
+enum { MAX_PARTS = (ESV_FILE_HEAD - sizeof(esv_file_header)) / sizeof(esv_file_entry) };
 
 /* Fletcher's two sums over 32-bit words, without his modulus, which cannot tell erased flash from zeros. */
 void esv_checksum(const void *bytes, size_t size, uint64_t checksum[2]) {
@@ -29,13 +29,18 @@ esv_status esv_file_check(const void *bytes, size_t size, const char *magic) {
     esv_status status = esv_file_size(bytes, size, magic, &claimed);
     if (status || (status = esv_check_memory(bytes, size, size))) return status;
     const esv_file_header *header = bytes;
+    uint64_t checksum[2] = {header->parts, 0};
+    esv_checksum(header + 1, size - sizeof *header, checksum);
+    return esv_file_check_head(bytes, size, checksum);
+}
+
+esv_status esv_file_check_head(const void *head, uint64_t size, const uint64_t checksum[2]) {
+    const esv_file_header *header = head;
     const esv_file_entry *entries = (const esv_file_entry *)(header + 1);
     uint64_t end = sizeof *header + (uint64_t)header->parts * sizeof *entries;
-    if (claimed != size || size % ESV_FILE_ALIGNMENT || header->parts > MAX_PARTS || end > size)
+    if (header->size != size || size % ESV_FILE_ALIGNMENT || header->parts > MAX_PARTS || end > size ||
+        memcmp(checksum, header->checksum, sizeof header->checksum))
         return ESV_DAMAGED;
-    uint64_t checksum[2] = {header->parts, 0};
-    esv_checksum(entries, size - sizeof *header, checksum);
-    if (memcmp(checksum, header->checksum, sizeof checksum)) return ESV_DAMAGED;
     for (const esv_file_entry *entry = entries; entry < entries + header->parts; entry++) {
         if (entry->start < end || entry->start > size || entry->start % ESV_FILE_ALIGNMENT ||
             entry->size > size - entry->start)

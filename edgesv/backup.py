@@ -4,7 +4,7 @@ import os
 from contextlib import closing, suppress
 from pathlib import Path
 
-from .database import file_lock
+from .database import file_header
 from .durable import replacing
 from .errors import DamageError, Error, StoreError
 from .listening import FilePath
@@ -16,20 +16,11 @@ _FIXED_HEADER_BYTES = 24  # of SQLite's: its magic, page size and format version
 _APPLICATION_ID_AT = 68
 
 
-def header(path: Path) -> bytes:
-    """Empty if there is no file, or none that can be read."""
-    with suppress(OSError):
-        if path.is_file():
-            with file_lock(path.stat()), path.open("rb") as file:
-                return file.read(100)
-    return b""
-
-
 def back_up(store: Store, path: Path) -> list[str]:
     """The store is locked only while it is copied. A damaged one never replaces a good backup."""
     if store.is_at(path):
         raise Error(f"{os.fspath(path)!r} is the store itself")
-    if (old := header(path)) and not _is_store(old):
+    if (old := file_header(path)) and not _is_store(old):
         raise Error(f"{os.fspath(path)!r} exists and is not a backup; choose another name")
     if old and _journal(path).exists():  # SQLite would apply it to the new file
         raise Error(f"{os.fspath(path)!r} is in use as a store; choose another name")
@@ -51,7 +42,7 @@ def restore(backup: FilePath, store: FilePath, *, force: bool = False) -> list[s
     with closing(Store(source_path, noun="backup")) as source:
         if source.is_at(path):
             raise Error(f"{os.fspath(source_path)!r} is the store itself")
-        old, new = header(path), header(source_path)
+        old, new = file_header(path), file_header(source_path)
         if not (force or _is_store(old)):
             raise StoreError(
                 f"no store can be recognised at {os.fspath(path)!r}; use force to write one there"

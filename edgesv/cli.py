@@ -1,170 +1,24 @@
-"""The command line: its arguments, its output and its exit status."""
+"""The program: its output and its exit status."""
 
-import argparse
 import gc
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import fields
-from pathlib import Path
+from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
-from . import __version__, commands
 from .errors import Error
-from .live.commands import add_commands, add_microphone_options
 from .result import EXIT_STATUS, Result
-from .settings import RECIPES, Priors
-from .systems import MODES, SYSTEM_NAMES
-from .threshold import REFERENCE_RATE
 
 _ERROR = EXIT_STATUS["error"]
 _INTERRUPTED = 130
-_SITE = "a folder with enroll/<person>/ and test/<person>/"
-
-
-def number_or_auto(text: str) -> float | str:
-    return text if text == "auto" else float(text)
-
-
-def _add_setup(parser: argparse.ArgumentParser, title: str) -> None:
-    group = parser.add_argument_group(title)
-    group.add_argument("--mode", choices=MODES, help="a pass-phrase (the default) or any speech")
-    systems = ", ".join(SYSTEM_NAMES)
-    group.add_argument("--system", choices=SYSTEM_NAMES, metavar="NAME", help=systems)
-    group.add_argument("--model", metavar="FILE", help="from `edgesv train` (default: the bundled model)")
-
-
-def _add_rate(parser: argparse.ArgumentParser) -> None:
-    meaning = "share of strangers' attempts that may pass (default: %(default)s)"
-    parser.add_argument(
-        "--false-accept-rate", type=float, default=REFERENCE_RATE, metavar="RATE", help=meaning
-    )
-
-
-def _add_attempt(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", metavar="FILE", help="default: the microphone")
-    _add_rate(parser)
-    add_microphone_options(parser)
-
-
-def _add_training(parser: argparse.ArgumentParser) -> None:
-    layout = "one speaker's recordings, or a folder for each speaker"
-    parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help=layout)
-    parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the model to write")
-    parser.add_argument("--recipe", choices=RECIPES, default="default", help="front end and priors")
-    parser.add_argument("--components", type=int, metavar="N", help="Gaussians (default: the recipe's)")
-    parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model (default: 0)")
-    group = parser.add_argument_group("priors (default: the recipe's)")
-    for prior in fields(Priors):
-        parse, meaning = prior.type, prior.metadata["help"]
-        if prior.name == "tau":
-            parse, meaning = number_or_auto, f"{meaning}, or auto to cross-validate"
-        group.add_argument(f"--{prior.name.replace('_', '-')}", type=parse, metavar="VALUE", help=meaning)
-
-
-def _add_upkeep(command: Callable[..., argparse.ArgumentParser]) -> None:
-    command("check", commands.check, "read the whole store, and name any damage")
-    command("backup", commands.backup, "copy the store, even while it is in use").add_argument(
-        "file", metavar="FILE"
-    )
-
-    sub = command("restore", commands.restore, "go back to a backup")
-    sub.add_argument("file", metavar="FILE")
-    sub.add_argument("--force", action="store_true", help="even if the store is missing or unrecognisable")
-
-    sub = command("export", commands.export, "write people to a file, for another door or for C firmware")
-    sub.add_argument("file", metavar="FILE")
-    sub.add_argument("names", nargs="*", metavar="NAME", help="default: everyone")
-
-    sub = command("import", commands.import_people, "add the people in an export")
-    sub.add_argument("file", metavar="FILE")
-    sub.add_argument("--replace", action="store_true", help="replace people of the same names")
-
-
-def _parser() -> argparse.ArgumentParser:
-    statuses = "Exit status: 0 accept or success, 1 reject, 2 error, 3 retry."
-    parser = argparse.ArgumentParser("edgesv", description="Offline speaker verification.", epilog=statuses)
-    parser.add_argument("--version", action="version", version=f"edgesv {__version__}")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-
-    def command(
-        name: str,
-        action: Callable[[argparse.Namespace], Result],
-        job: str,
-        store_help: str = "the store (default: %(default)s)",
-    ) -> argparse.ArgumentParser:
-        sub = subparsers.add_parser(name, help=job, description=job, epilog=statuses)
-        sub.set_defaults(action=action)
-        sub.add_argument("--store", default="edgesv.db", metavar="PATH", help=store_help)
-        sub.add_argument("--json", action="store_true", help="print one line of JSON")
-        return sub
-
-    command("demo", commands.demo, "enrol and verify the bundled synthetic voices", argparse.SUPPRESS)
-
-    sub = command("enroll", commands.enroll, "enrol a person from recordings or the microphone")
-    sub.add_argument("name", metavar="NAME")
-    sub.add_argument("files", nargs="*", metavar="FILE", help="one take, or a folder of takes")
-    existing = sub.add_mutually_exclusive_group()
-    existing.add_argument("--add", action="store_true", help="add the takes to a person who is enrolled")
-    existing.add_argument("--replace", action="store_true", help="replace the person if they are enrolled")
-    _add_setup(sub, "fixed when the store is created")
-    add_microphone_options(sub)
-
-    sub = command("verify", commands.verify, "is this the named person?")
-    sub.add_argument("name", metavar="NAME")
-    _add_attempt(sub)
-
-    sub = command("identify", commands.identify, "who is this?")
-    _add_attempt(sub)
-
-    command("list", commands.list_people, "list the enrolled people")
-    command("remove", commands.remove, "erase a person").add_argument("name", metavar="NAME")
-    _add_upkeep(command)
-    _add_training(command("train", commands.train, "train a model", argparse.SUPPRESS))
-
-    sub = command(
-        "evaluate",
-        commands.evaluate,
-        "measure error rates on recordings",
-        "take the mode, system and model from this store",
-    )
-    sub.add_argument("site", type=Path, metavar="SITE", help=_SITE)
-    sub.add_argument("--plot", type=Path, metavar="FILE", help="draw the DET curve (.png, .svg or .pdf)")
-    _add_rate(sub)
-    _add_setup(sub, "what to measure")
-    sub.set_defaults(store=None)
-
-    sub = command("calibrate", commands.calibrate, "set a store's threshold from recordings made at its door")
-    source = sub.add_mutually_exclusive_group(required=True)
-    source.add_argument("site", nargs="?", type=Path, metavar="SITE", help=_SITE)
-    source.add_argument("--reset", action="store_true", help="go back to the model's own threshold")
-    _add_rate(sub)
-
-    command("bench", commands.bench, "time this board", argparse.SUPPRESS)
-    add_commands(command)
-    return parser
-
-
-def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    """argparse closes an optional positional at the first option, and leaves over what follows that."""
-    parser = _parser()
-    args, rest = parser.parse_known_args(arguments)
-    marker = rest.index("--") if "--" in rest else len(rest)
-    if not any(word.startswith("-") for word in rest[:marker]):
-        rest = rest[:marker] + rest[marker + 1 :]
-        if several := next((key for key in ("files", "names") if hasattr(args, key)), None):
-            setattr(args, several, [*getattr(args, several), *rest])
-            rest = []
-        elif rest and getattr(args, "file", "") is None:
-            args.file = rest.pop(0)
-    if rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    return args
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = _parse(arguments)
+    from .arguments import parse
+
+    args = parse(sys.argv[1:] if arguments is None else arguments)
     try:
         result: Result = args.action(args)
         print(json.dumps(result.data) if args.json else result.text, flush=True)
@@ -175,16 +29,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
-    """The program: `main`, with the process's own streams set up."""
-    if sys.stdout:
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    if sys.stderr:
-        # The MP3 decoder prints its own notes on descriptor 2. Python keeps the real one.
-        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    """`main`, in a process of its own."""
+    _set_up_streams()
     try:
+        # Modules live until the exit, so searching them for garbage only delays the answer.
+        gc.disable()
+        import_module(".arguments", __package__)
+        gc.freeze()
+        gc.enable()
         status = main()
-        gc.freeze()  # all is closed, and searching it for garbage would only delay the exit
+        gc.freeze()
         sys.exit(status)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
@@ -192,3 +46,12 @@ def run() -> NoReturn:
         # Python's own status for a crash is 1, which a caller would read as a rejection.
         sys.excepthook(type(bug), bug, bug.__traceback__)
         sys.exit(_ERROR)
+
+
+def _set_up_streams() -> None:
+    if sys.stdout:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.stderr:
+        # The MP3 decoder prints its own notes on descriptor 2. Python keeps the real one.
+        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

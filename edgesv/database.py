@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from .errors import DamageError, StoreError
@@ -17,6 +17,8 @@ _PRAGMAS = (
     "secure_delete = ON",
     "temp_store = MEMORY",  # or voiceprints would spill into /tmp
     "cell_size_check = ON",
+    "cache_size = 128",  # pages. Records are read once, and cached above this layer
+    "cache_spill = 2000",  # a spill costs a sync and locks readers out
 )
 # Our statements are fixed, so one that fails to compile or breaks a constraint has met a damaged schema.
 _DAMAGE = {"CORRUPT", "NOTADB", "ERROR", "CONSTRAINT", "MISMATCH", "TOOBIG"}
@@ -37,6 +39,15 @@ def file_lock(file: os.stat_result) -> threading.RLock:
     return _file_locks.setdefault((file.st_dev, file.st_ino), threading.RLock())
 
 
+def file_header(path: Path) -> bytes:
+    """Empty if there is no file, or none that can be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with file_lock(path.stat()), path.open("rb") as file:
+                return file.read(100)
+    return b""
+
+
 class Database:
     """With no path it lives in memory."""
 
@@ -46,7 +57,7 @@ class Database:
         self._data_version = -1
         self._path = path
         self._erased = False
-        with self._errors():
+        with self._file_errors(), self._errors():
             if path and create:
                 _create_private(path)
             self._file = path.stat() if path else None
@@ -77,7 +88,7 @@ class Database:
         """All or nothing, on one consistent view."""
         with self._lock, self._errors():
             # SQLite would go on reading the old file, and let in people whom the new one lacks.
-            if self._path and self._file and not os.path.samestat(self._path.stat(), self._file):
+            if self._path and self._file and not os.path.samestat(self._stat(self._path), self._file):
                 raise self.replaced()
             self._erased = False
             self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -98,7 +109,7 @@ class Database:
 
         def give_up_if_busy(status: int, *_: int) -> None:  # or Python would retry for ever
             if status == sqlite3.SQLITE_BUSY:
-                raise StoreError(f"cannot use {target.label}: {_CAUSES['BUSY']}")
+                raise target._unusable(_CAUSES["BUSY"])
 
         with target._lock, target._errors():
             self._db.backup(target._db, progress=give_up_if_busy)
@@ -117,7 +128,7 @@ class Database:
 
     def _wipe(self, path: Path) -> None:
         try:
-            with self._errors(), path.open("r+b", buffering=0) as file:
+            with self._file_errors(), self._errors(), path.open("r+b", buffering=0) as file:
                 self._db.execute("BEGIN EXCLUSIVE")
                 with self._db:
                     roots = self._db.execute("SELECT rootpage FROM sqlite_master").fetchall()
@@ -133,20 +144,32 @@ class Database:
     def _pragma(self, name: str) -> int:
         return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
 
+    def _stat(self, path: Path) -> os.stat_result:
+        with self._file_errors():
+            return path.stat()
+
+    def _unusable(self, cause: str | None) -> StoreError:
+        return StoreError(f"cannot use {self.label}: {cause}")
+
+    @contextmanager
+    def _file_errors(self) -> Iterator[None]:
+        """Not around a transaction's body, which may write other files."""
+        try:
+            yield
+        except OSError as error:
+            raise self._unusable(error.strerror) from None
+
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
-            raise StoreError(f"cannot use {self.label}: {error.strerror}") from None
         except UnicodeDecodeError:  # SQLite's own message quoted it
             raise self.damaged("its schema cannot be read") from None
         except sqlite3.Error as error:
             name, text = getattr(error, "sqlite_errorname", "_"), str(error)
             if (family := name.split("_")[1] if "_" in name else "") in _DAMAGE:
                 raise self.damaged(text) from None
-            cause = _CAUSES.get(name) or _CAUSES.get(family, _one_line(text))
-            raise StoreError(f"cannot use {self.label}: {cause}") from None
+            raise self._unusable(_CAUSES.get(name) or _CAUSES.get(family, _one_line(text))) from None
 
 
 def _one_line(text: str) -> str:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
+from .binding import lib
 from .choices import Setup
 from .decision import EXPLANATIONS
 from .door import Records, Take
@@ -11,8 +12,11 @@ from .listening import MAX_SECONDS, Speech
 
 MAX_NAME_LENGTH = 200
 MAX_TAKES = 100
-MIN_SECONDS = {"phrase": 1.8, "free": 3.0}
-PHRASE_TAKES = 3
+PHRASE_TAKES: int = lib.ESV_PHRASE_TAKES
+MIN_SECONDS = {
+    "phrase": PHRASE_TAKES * lib.ESV_LEAST_ATTEMPT_MS / 1000,
+    "free": lib.ESV_LEAST_FREE_ENROLMENT_MS / 1000,
+}
 
 _PHRASE_SECONDS = 1.5
 _RECOMMENDED_FREE_SECONDS = 15

@@ -84,13 +84,11 @@ class FusedScorer:
             self.rebuild()
 
     def rebuild(self) -> None:
-        pooled: dict[str, Floats] = {}
-        for name, own in self._directions():
-            if len(pooled) == MAX_SITE_VOICES:
-                break
-            if own and self._may_join(direction(own), pooled.values(), len(pooled)) and self._intact(name):
-                pooled[name] = direction(own)
-        self._pool(list(pooled))
+        self._pool(self._distinct(self._directions()))
+
+    def site_of(self, names: Iterable[str]) -> bytes:
+        voices = self._distinct((name, self._print(name)) for name in names)
+        return self._records.pooled(map(self._print, voices))
 
     def candidates(self, speech: Speech) -> list[str]:
         names, directions, damaged = self._index
@@ -114,6 +112,16 @@ class FusedScorer:
     @staticmethod
     def _may_join(own: Floats, pooled: Iterable[Floats], count: int) -> bool:
         return count < MAX_SITE_VOICES and not any(same_voice(own, other) for other in pooled)
+
+    def _distinct(self, people: Iterable[tuple[str, bytes | None]]) -> list[str]:
+        """Whom a site takes, given each name with a record that starts with its direction."""
+        pooled: dict[str, Floats] = {}
+        for name, own in people:
+            if len(pooled) == MAX_SITE_VOICES:
+                break
+            if own and self._may_join(direction(own), pooled.values(), len(pooled)) and self._intact(name):
+                pooled[name] = direction(own)
+        return list(pooled)
 
     def _refresh_site(self, changed: Iterable[str]) -> None:
         if set(changed).intersection(pooled := self._pooled()):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .binding import Floats
+from .binding import Floats, lib
 from .core import Frontend, Segment, Stream
 from .errors import AudioError
 
@@ -17,7 +17,7 @@ Audio = FilePath | tuple[ArrayLike, float]
 MAX_SECONDS = 600
 MAX_RATE = 384_000
 MAX_CHANNELS = 32
-MIN_SPEECH_SECONDS = 0.6
+MIN_SPEECH_SECONDS: float = lib.ESV_LEAST_ATTEMPT_MS / 1000
 _BLOCK_FRAMES = 1 << 16
 
 

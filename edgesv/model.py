@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .binding import Floats, check, ffi, lib
-from .container import Container, Kind, Part, pack
+from .container import MALFORMED, Container, Kind, Part, pack
 from .core import Frontend, Mixture, SvmTrainer, frontend_fields, frontend_settings
 from .door import fusion_fields
 from .durable import replacing
@@ -23,8 +23,8 @@ from .threshold import Threshold
 
 DEFAULT_PATH = Path(__file__).with_name("data") / "default.esv"
 MAX_BACKGROUND = 480
+MODEL = Kind("model", b"ESVMODEL", 1 << 28, ModelError)
 
-_MODEL = Kind("model", b"ESVMODEL", 1 << 28, ModelError)
 # Background statistics are kept in standard errors. This step adds 0.5% to their variance.
 _BACKGROUND_STEP = 0.25
 
@@ -117,7 +117,7 @@ class Model:
         }
 
     def to_bytes(self) -> bytes:
-        return bytes(pack(_MODEL, self.parts()))
+        return pack(MODEL, self.parts())
 
     def save(self, path: Path) -> None:
         with replacing(path, ModelError, mode=0o666) as draft:
@@ -143,10 +143,9 @@ def check_priors(priors: Priors, dims: int) -> None:
 
 
 def read_model(file: Container) -> Model:
-    """From a model or an export."""
     try:
         return _build(file)
-    except (Error, ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
+    except MALFORMED as error:
         raise ModelError(f"{file.source} holds no usable model: {error}") from None
 
 
@@ -174,12 +173,12 @@ def _build(file: Container) -> Model:
 
 
 def parse_model(data: bytes, source: str) -> Model:
-    return read_model(Container.parse(data, _MODEL, source))
+    return read_model(Container.parse(data, MODEL, source))
 
 
 def load_model(path: str | os.PathLike[str] | None) -> Model:
     """None is the model that ships in the package."""
-    return _default_model() if path is None else read_model(Container.load(Path(path), _MODEL))
+    return _default_model() if path is None else read_model(Container.load(Path(path), MODEL))
 
 
 @cache

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .choices import Setup
-from .container import Part
+from .container import Container, Part
 from .door import Evidence
 from .enrollment import Takes, normal_name
 from .errors import DamageError, UnknownPersonError
 from .fused import FusedScorer
 from .ledger import Batch, Who
 from .listening import Speech
-from .model import parse_model
+from .model import MODEL, read_model
 from .scorers import Scorer, make_scorer
 from .store import SITE, Entry, Json, Person, Store, encode, timestamp
 
@@ -63,7 +63,7 @@ class Roster:
 
     @classmethod
     def load(cls, store: Store) -> "Roster":
-        model = parse_model(store.read(SITE, "model"), f"the model in {store.label}")
+        model = read_model(Container(store.read_aligned(SITE, "model"), MODEL, f"the model in {store.label}"))
         mode, system, _ = json.loads(store.read(SITE, "settings"))
         return cls(store, Setup(model, mode, system))
 
@@ -85,6 +85,12 @@ class Roster:
 
     def member(self, person: Person) -> Member:
         return Member(person, self._view().scorer.records(person.name))
+
+    def site(self, names: Sequence[str] | None) -> bytes:
+        """The default system's: the store's own, or that of a door with these people alone."""
+        if not isinstance(scorer := self._view().scorer, FusedScorer):
+            return b""
+        return self.store.read(SITE, "site") if names is None else scorer.site_of(names)
 
     def check(self) -> list[str]:
         """Returns the names, sorted, if nothing is damaged."""

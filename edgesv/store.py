@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from .binding import Bytes, aligned_bytes
 from .database import Database
 from .errors import DamageError, StoreError
 
@@ -16,6 +17,7 @@ SITE = ""  # owns the records that belong to no one person; no name is empty
 AUDIT_LINES = 10_000
 APPLICATION_ID = b"ESV1"
 
+_BLOCK_BYTES = 1 << 15
 _AUDIT_TRIM = 100  # old lines go this many at a time, which spares most commits a page
 _SCHEMA = (
     f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}",
@@ -60,7 +62,7 @@ def encode(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def _checksum(owner: object, key: object, data: bytes) -> int:
+def _checksum(owner: object, key: object, data: bytes | memoryview) -> int:
     """Covers the key too, so that damage cannot hand one person's voice to another."""
     # The high bit gives every checksum one width in SQLite, which then updates a row in place.
     return 1 << 32 | zlib.crc32(data, zlib.crc32(f"{owner}\0{key}".encode()))
@@ -76,7 +78,7 @@ class Store(Database):
     def is_blank(self) -> bool:
         """True before the first enrolment. Refuses a file that is not a store of a known format."""
         if self._pragma("application_id") != int.from_bytes(APPLICATION_ID):
-            if self._path and self._path.stat().st_size:
+            if self._path and self._stat(self._path).st_size:
                 raise StoreError(f"{self.label} is some other program's file, or its header is damaged")
             return True
         if (version := self._pragma("user_version")) > FORMAT_VERSION:
@@ -144,6 +146,18 @@ class Store(Database):
         if not _is_intact(owner, kind, checksum, data):
             raise self.damaged_record(owner, kind)
         return bytes(data)
+
+    def read_aligned(self, owner: str, kind: str) -> Bytes:
+        """A large record for the core to use in place, without the two copies that `read` would add."""
+        query = "SELECT rowid, checksum FROM records WHERE owner = ? AND kind = ? AND typeof(data) = 'blob'"
+        if row := self._db.execute(query, (owner, kind)).fetchone():
+            with self._db.blobopen("records", "data", row[0], readonly=True) as blob:
+                data = aligned_bytes(len(blob))
+                for start in range(0, len(data), _BLOCK_BYTES):
+                    data.data[start : start + _BLOCK_BYTES] = blob.read(_BLOCK_BYTES)
+            if row[1] == _checksum(owner, kind, data.data):
+                return data
+        raise self.damaged_record(owner, kind)
 
     def read_each(self, kind: str) -> Iterator[tuple[str, bytes | None]]:
         """Everyone's record of a kind, in order of enrolment. None stands for one that is damaged."""

@@ -1,118 +1,130 @@
-"""Exports: people and their model in one file, for another door or for C firmware."""
+"""Exports: people and their model in one file, for another door or for C firmware.
+
+Both directions hold one person at a time, since a small board has less memory than a large export.
+"""
 
 import json
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO
 
-from .backup import header
-from .binding import check, ffi, lib
+from .binding import ffi
 from .choices import Setup
-from .container import Container, Kind, Part, pack
+from .container import MALFORMED, Archive, Kind, Part, pack, write
+from .database import file_header
+from .door import Records
 from .durable import replacing
 from .enrollment import normal_name
-from .errors import Error, ExportError
-from .model import parse_model, read_model
+from .errors import EnrollmentError, Error, ExportError
+from .handle import Handle
+from .model import MODEL, parse_model
 from .roster import Member, Roster, temporary_roster
 from .store import SITE, Person, encode, is_timestamp
 from .systems import MODES, SYSTEMS
 
 EXPORT = Kind("export", b"ESVEXPRT", 1 << 31, ExportError)
 
-
-class Export(NamedTuple):
-    setup: Setup
-    members: list[Member]
-    source: str
+_OWN_TAGS = {"door", "names", "site", "people", "records", "roster"}  # the others are the model's
 
 
-def pack_export(roster: Roster, names: Sequence[str] | None) -> tuple[list[str], bytearray]:
-    """None is everyone. Returns whom it holds, and the file."""
-    setup = roster.calibrated_setup()
-    if names is not None:
-        # A door of their own, so that the site in the file owes nothing to anyone else.
-        entries = {entry.position: entry.person for entry in map(roster.entry, names)}
-        with temporary_roster(setup) as few:
-            few.admit(roster.member(entries[position]) for position in sorted(entries))
-            return pack_export(few, None)
-    names, people, prints, records = [], [], bytearray(), bytearray()
-    for person, own in map(roster.member, roster.store.people()):
-        prints += own.pop("print", b"")
-        records += b"".join(own.values())
-        names.append(person.name)
-        people.append([*person[1:], {kind: len(record) for kind, record in own.items()}])
+def export_people(handle: Handle, path: Path, names: Sequence[str] | None) -> list[str]:
+    """None is everyone. Returns the names, sorted."""
+    handle.require()
+    if (old := file_header(path)) and not old.startswith(EXPORT.magic):
+        raise ExportError(f"{os.fspath(path)!r} exists and is not an export; choose another name")
+    with replacing(path, ExportError) as draft, draft.open("r+b") as file, handle.transaction() as roster:
+        return sorted(_write(file, roster, names))
+
+
+def _write(file: BinaryIO, roster: Roster, asked: Sequence[str] | None) -> list[str]:
+    store, setup = roster.store, roster.calibrated_setup()
+    entries = {e.position: e for e in (store.entries() if asked is None else map(roster.entry, asked))}
+    people = [entries[position].person for position in sorted(entries)]
+    names = [person.name for person in people]
+    sizes: list[dict[str, int]] = []  # of each person's other records, known once the prints are written
+
+    def prints() -> Iterator[Part]:
+        for _, own in map(roster.member, people):
+            yield own.pop("print", b"")
+            sizes.append({kind: len(record) for kind, record in own.items()})
+
+    def records() -> Iterator[Part]:
+        yield from (store.read(name, kind) for name, own in zip(names, sizes, strict=True) for kind in own)
+
+    def details() -> Iterator[Part]:
+        rows = [[*person[1:], own] for person, own in zip(people, sizes, strict=True)]
+        yield encode({"system": setup.system, "people": rows})
+
     door = ffi.new("esv_export_settings *", (setup.threshold_shift, MODES.index(setup.mode), len(names)))
-    parts: dict[str, Part] = parse_model(roster.store.read(SITE, "model"), "the model").parts() | {
+    parts: dict[str, Part | Iterator[Part]] = {
+        **parse_model(store.read(SITE, "model"), "the model").parts(),
         "door": bytes(ffi.buffer(door)),
         "names": b"".join(name.encode() + b"\0" for name in names),
-        "site": roster.store.read(SITE, "site") if setup.parts.is_fused else b"",
-        "people": prints,
-        "roster": encode({"system": setup.system, "people": people}),
-        "records": records,
+        "site": roster.site(None if asked is None else names),  # it owes nothing to anyone left out
+        "people": prints(),
+        "records": records(),
+        "roster": details(),
     }
-    return names, pack(EXPORT, parts)
+    write(file, EXPORT, parts)
+    return names
 
 
-def save_export(data: bytearray, path: Path) -> None:
-    if (old := header(path)) and not old.startswith(EXPORT.magic):
-        raise ExportError(f"{os.fspath(path)!r} exists and is not an export; choose another name")
-    with replacing(path, ExportError) as draft:
-        draft.write_bytes(data)
+def import_people(handle: Handle, path: Path, replace: bool) -> list[str]:
+    """All of it is checked before the store is touched. Returns the names, sorted."""
+    with closing(Archive(path, EXPORT)) as file:
+        try:
+            export = _Export(file)
+        except ExportError:
+            raise
+        except MALFORMED as error:
+            raise ExportError(f"{file.source} is not a usable export: {error}") from None
+        setup, names = export.setup, [person.name for person, _ in export.people]
+        if difference := setup.difference(handle.asked(setup)):
+            raise ExportError(f"{file.source} was made with {difference}")
+        with handle.creating(setup) as roster:
+            if difference := roster.setup.difference(setup):
+                raise ExportError(f"{file.source} does not suit {roster.store.label}, which has {difference}")
+            if not replace and (name := next(filter(roster.store.has, names), None)):
+                taken = f"{name!r} is already enrolled; choose to replace them"
+                raise EnrollmentError(taken, "already_enrolled")
+            roster.admit(export.members())
+    return sorted(names)
 
 
-def load_export(path: Path) -> Export:
-    file = Container.load(path, EXPORT)
-    try:
-        return _parse(file)
-    except (
-        Error,
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
-        raise ExportError(f"{file.source} is not a usable export: {error}") from None
+class _Export:
+    def __init__(self, file: Archive) -> None:
+        self._file, roster = file, json.loads(file.part("roster"))
+        if file.size("door") != ffi.sizeof("esv_export_settings"):
+            raise Error("its settings are missing")
+        door = ffi.from_buffer("esv_export_settings *", file.part("door"))
+        if roster["system"] not in SYSTEMS or door.mode >= len(MODES) or not abs(door.threshold_shift) <= 1e6:
+            raise Error("its system, mode or threshold is unknown")
+        model = pack(MODEL, {tag: file.part(tag) for tag in file.places if tag not in _OWN_TAGS})
+        self.setup = Setup(parse_model(model, "it"), MODES[door.mode], roster["system"], door.threshold_shift)
+        *names, _ = file.part("names").decode().split("\0")
+        self._print_bytes = len(Records(self.setup.model.ubm).nobody) if self.setup.parts.is_fused else 0
+        if len(set(names)) != door.people or file.size("people") != door.people * self._print_bytes:
+            raise Error("its names do not match its people")
+        self.people: list[tuple[Person, dict[str, int]]] = [
+            (_checked(Person(name, *details)), sizes)
+            for name, (*details, sizes) in zip(names, roster["people"], strict=True)
+        ]
+        with temporary_roster(self.setup) as trial:
+            for member in self.members():
+                trial.check_member(member)
 
-
-def _parse(file: Container) -> Export:
-    model, roster = read_model(file), json.loads(file.part("roster").tobytes())
-    door = file.part("door")
-    if len(door) != ffi.sizeof("esv_export_settings"):
-        raise Error("its settings are missing")
-    settings = ffi.from_buffer("esv_export_settings *", door)
-    if (
-        roster["system"] not in SYSTEMS
-        or settings.mode >= len(MODES)
-        or not abs(settings.threshold_shift) <= 1e6
-    ):
-        raise Error("its system, mode or threshold is unknown")
-    setup = Setup(model, MODES[settings.mode], roster["system"], settings.threshold_shift)
-    *names, _ = file.part("names").tobytes().decode().split("\0")
-    if len(set(names)) != settings.people:
-        raise Error("its names do not match its people")
-    members, records = [], file.part("records").data
-    for name, (*details, sizes) in zip(names, roster["people"], strict=True):
-        own: dict[str, Part] = {}
-        for kind, size in sizes.items():
-            own[kind], records = records[:size], records[size:]
-        members.append(Member(_checked(Person(name, *details)), own))
-    if setup.parts.is_fused:
-        for member, record in zip(members, _prints(file, setup), strict=True):
-            member.records["print"] = record
-    with temporary_roster(setup) as trial:
-        for member in members:
-            trial.check_member(member)
-    return Export(setup, members, file.source)
-
-
-def _prints(file: Container, setup: Setup) -> Iterable[Part]:
-    view, people = ffi.new("esv_export *"), file.part("people").data
-    check(lib.esv_export_read(file.pointer, setup.model.ubm.memory.pointer, view), "its layout")
-    return [people[index * view.step :][: view.step] for index in range(view.count)]
+    def members(self) -> Iterator[Member]:
+        start, step = 0, self._print_bytes
+        for index, (person, sizes) in enumerate(self.people):
+            own: dict[str, Part] = {}
+            for kind, size in sizes.items():
+                own[kind], start = self._file.part("records", start, size), start + size
+            if step:
+                own["print"] = self._file.part("people", index * step, step)
+            yield Member(person, own)
 
 
 def _checked(person: Person) -> Person:

@@ -11,7 +11,7 @@ from .choices import Setup
 from .core import Frontend
 from .decision import Decision
 from .enrollment import Takes, check_name, normal_name
-from .errors import EnrollmentError, Error, ExportError
+from .errors import EnrollmentError, Error
 from .folders import recordings
 from .handle import Handle, check_agreement
 from .ledger import Batch, Ruling, Who
@@ -141,32 +141,17 @@ class Verifier:
 
     def export(self, path: FilePath, names: Iterable[str] | None = None) -> list[str]:
         """Writes these people, or everyone, with the model, for another door. Returns their names."""
-        from .transfer import pack_export, save_export
+        from .transfer import export_people
 
-        target = as_path(path)
         if names is not None:
             names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-        with self._handle.transaction() as roster:
-            exported, data = pack_export(roster, names)
-        save_export(data, target)
-        return sorted(exported)
+        return export_people(self._handle, as_path(path), names)
 
     def import_people(self, path: FilePath, *, replace: bool = False) -> list[str]:
         """Adds everyone in an export, or nobody, and creates the store if need be. Returns their names."""
-        from .transfer import load_export
+        from .transfer import import_people
 
-        setup, members, source = load_export(as_path(path))
-        if difference := setup.difference(self._handle.asked(setup)):
-            raise ExportError(f"{source} was made with {difference}")
-        with self._handle.creating(setup) as roster:
-            if difference := roster.setup.difference(setup):
-                raise ExportError(f"{source} does not suit {roster.store.label}, which has {difference}")
-            for person, _ in members:
-                if not replace and roster.store.has(person.name):
-                    taken = f"{person.name!r} is already enrolled; choose to replace them"
-                    raise EnrollmentError(taken, "already_enrolled")
-            roster.admit(members)
-        return sorted(person.name for person, _ in members)
+        return import_people(self._handle, as_path(path), replace)
 
     def calibrate(self, site: FilePath) -> "Calibration":
         """Sets the store's threshold from recordings made at this door, or raises if they are too few."""

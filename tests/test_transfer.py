@@ -1,4 +1,7 @@
+import errno
+import os
 import struct
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +11,11 @@ from stores import ATTEMPTS, decisions, learn, pieces, record
 
 from edgesv import EnrollmentError, ExportError, UnknownPersonError, Verifier
 from edgesv.binding import Memory, ffi, lib
+from edgesv.choices import Setup
 from edgesv.container import Container, pack
 from edgesv.door import SHORTLIST, Take
 from edgesv.model import load_model
+from edgesv.roster import Member
 from edgesv.systems import SYSTEM_NAMES
 from edgesv.transfer import EXPORT
 
@@ -124,6 +129,45 @@ def test_a_right_checksum_does_not_excuse_wrong_contents(export, tmp_path, tag, 
     with Verifier(new := tmp_path / "new") as door, pytest.raises(ExportError):
         door.import_people(export)
     assert not new.exists()
+
+
+def test_neither_direction_holds_the_export_in_memory(door, export, tmp_path):
+    with door._handle.transaction(write=True) as roster:
+        person, records = roster.member(roster.entry("john").person)
+        records["enrolled"] = records["print"]
+        roster.admit(Member(person._replace(name=str(number)), records) for number in range(500))
+    with Verifier(tmp_path / "new") as new:
+        tracemalloc.start()
+        try:
+            door.export(export, door.people())
+            assert new.import_people(export) == door.people()
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert peak < export.stat().st_size / 2
+
+
+def test_an_export_that_is_overwritten_after_its_check_is_refused(door, export, monkeypatch):
+    def overwrite(*_):
+        export.write_bytes(export.read_bytes()[::-1])
+        os.utime(export, (0, 0))
+
+    monkeypatch.setattr(Setup, "difference", overwrite)
+    before = decisions(door)
+    with pytest.raises(ExportError, match="changed"):
+        door.import_people(export, replace=True)
+    assert decisions(door) == before
+
+
+def test_a_failed_write_blames_the_export_and_keeps_the_old_one(door, export, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    before = export.read_bytes()
+    monkeypatch.setattr("edgesv.transfer.write", fail)
+    with pytest.raises(ExportError, match=r"people\.esv.*No space"):
+        door.export(export)
+    assert export.read_bytes() == before
 
 
 def test_c_decides_from_an_export_exactly_as_python_does(door, export):

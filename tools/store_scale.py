@@ -21,9 +21,10 @@ from edgesv.systems import DEFAULT_SYSTEM, SYSTEM_NAMES
 
 ROUNDS = 9
 COLD = """
-import sys, time, edgesv, soundfile
+import sys, time, soundfile
+from edgesv import Verifier
 start = time.process_time()
-door = edgesv.Verifier(sys.argv[1])
+door = Verifier(sys.argv[1])
 door.verify("john", sys.argv[2]) if sys.argv[3] == "verify" else door.identify(sys.argv[2])
 spent = time.process_time() - start
 print([1000 * spent, int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1000])

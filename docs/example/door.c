@@ -3,9 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#define LEAST_ATTEMPT 0.6f /* seconds of speech */
-#define LEAST_FREE_ENROLMENT 3.f
-
 static const char *const UNHEARD[] = {
     [ESV_HEARD_NOTHING] = "no_speech",      [ESV_HEARD_TOO_LITTLE] = "too_little_speech",
     [ESV_HEARD_OTHER_SOUND] = "not_speech", [ESV_HEARD_NARROW_BAND] = "narrow_band",
@@ -23,9 +20,9 @@ static door_decision outcome(door_outcome kind, const char *reason, int32_t inde
 
 static door_decision failure(esv_status status) { return outcome(DOOR_ERROR, esv_status_text(status), -1); }
 
-static int32_t frames_in(const door *d, float seconds) {
+static int32_t frames_in(const door *d, int32_t milliseconds) {
     const esv_frontend_settings *s = &d->model.settings->frontend;
-    return (int32_t)lrintf(seconds * (float)s->sample_rate / (float)s->frame_shift);
+    return (int32_t)lrint(milliseconds / 1e3 * s->sample_rate / s->frame_shift);
 }
 
 /* The model's own mixture is needed only to make the adapted one, so it borrows the scratch memory. */
@@ -110,7 +107,7 @@ void door_finish(door *d, door_recording *recording) {
     if (d->recording != recording) return;
     d->recording = NULL;
     esv_status status = esv_stream_finish(d->scratch, &segment);
-    recording->heard = esv_stream_heard(d->scratch, frames_in(d, LEAST_ATTEMPT));
+    recording->heard = esv_stream_heard(d->scratch, frames_in(d, ESV_LEAST_ATTEMPT_MS));
     note(d, recording, status, &segment);
 }
 
@@ -201,7 +198,7 @@ door_decision door_enroll(door *d, const door_recording takes[DOOR_TAKES], esv_p
         for (int j = 0; j < i; j++)
             if (esv_is_copy(takes[i].take, takes[j].take)) return outcome(DOOR_REJECT, "duplicate_take", i);
     }
-    if (d->roster.mode == ESV_FREE_MODE && frames < frames_in(d, LEAST_FREE_ENROLMENT))
+    if (d->roster.mode == ESV_FREE_MODE && frames < frames_in(d, ESV_LEAST_FREE_ENROLMENT_MS))
         return outcome(DOOR_REJECT, "too_little_speech", -1);
 
     /* People are made with the model's own mixture, which is what a door with an empty site holds. */

@@ -5,7 +5,7 @@
 
 #include "edgesv.h"
 
-enum { DOOR_ANYONE = -1, DOOR_TAKES = 3 };
+enum { DOOR_ANYONE = -1, DOOR_TAKES = ESV_PHRASE_TAKES };
 
 typedef struct {
     esv_model model;
