@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,11 +26,15 @@ _SLACK_BYTES = 64
 _CHUNK_MISMATCH = re.compile(
     r"^ *(?:RIFF|RIFX|riff|Riff size|FORM|data|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE
 )
+_OGG_PAGE = struct.Struct("B20xB")  # after its mark and version: flags, and how many lengths follow
+_OGG_LAST = 4
+_OGG_TAIL_BYTES = 1 << 17  # the longest page, and a tag after it
 _CUT_OFF = "the file is cut off or damaged"
 
 
 class AudioFile(NamedTuple):
     rate: int
+    channels: int
     frames: int | None  # None if the file does not say
     coarse: bool
     blocks: Iterator[Floats]
@@ -57,13 +62,14 @@ def open_audio(path: str | os.PathLike[str]) -> Iterator[AudioFile]:
             ) from None
         except (OSError, ValueError) as error:
             raise AudioError(getattr(error, "strerror", None) or str(error)) from None
-        if _shows_a_cut(sound, piped):
+        if _is_shorter_than_declared(sound) or (
+            sound.format == "OGG" and not piped and _lacks_last_page(file.fileno())
+        ):
             raise AudioError(_CUT_OFF)
         unknown = sound.frames >= _PLACEHOLDER_FRAMES or (piped and sound.format != "MP3")
         frames = None if unknown else sound.frames
-        yield AudioFile(
-            sound.samplerate, frames, sound.subtype in ("PCM_U8", "PCM_S8"), _blocks(sound, frames)
-        )
+        coarse = sound.subtype in ("PCM_U8", "PCM_S8")
+        yield AudioFile(sound.samplerate, sound.channels, frames, coarse, _blocks(sound, frames))
 
 
 def _open_decoder(file: BinaryIO, stack: ExitStack) -> tuple[soundfile.SoundFile, bool]:
@@ -108,16 +114,21 @@ def _pipe(header: bytes, rest: BinaryIO) -> Iterator[int]:
         filler.join()
 
 
-def _shows_a_cut(sound: soundfile.SoundFile, piped: bool) -> bool:
-    log = sound.extra_info
-    # Before 1.2.2, libsndfile logs nothing about a missing last page, but finds no length.
-    if sound.format == "OGG" and sound.frames >= _PLACEHOLDER_FRAMES and not piped:
+def _lacks_last_page(descriptor: int) -> bool:
+    """libsndfile reads an Ogg file up to the cut, and does not always log it."""
+    tail = os.pread(descriptor, _OGG_TAIL_BYTES, max(0, os.fstat(descriptor).st_size - _OGG_TAIL_BYTES))
+    _, mark, page = tail.rpartition(b"OggS\0")
+    if not mark or len(page) < _OGG_PAGE.size:
         return True
-    if "lacks an end-of-stream bit" in log:
-        return True
+    flags, segments = _OGG_PAGE.unpack_from(page)
+    body = _OGG_PAGE.size + segments
+    return not flags & _OGG_LAST or len(page) < body + sum(page[_OGG_PAGE.size : body])
+
+
+def _is_shorter_than_declared(sound: soundfile.SoundFile) -> bool:
     return any(
         int(actual) + _SLACK_BYTES < int(declared) < _PLACEHOLDER_BYTES
-        for declared, actual in _CHUNK_MISMATCH.findall(log)
+        for declared, actual in _CHUNK_MISMATCH.findall(sound.extra_info)
     )
 
 

@@ -1,6 +1,8 @@
 """Audio at any rate and with any number of channels, to the features of its speech."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -25,10 +27,30 @@ def is_number(value: object) -> bool:
     return isinstance(value, Real)
 
 
+def check_rate(frontend: Frontend, rate: float) -> None:
+    needed = frontend.settings.sample_rate
+    if not (is_number(rate) and 0 < rate <= MAX_RATE):
+        raise AudioError(f"the sample rate must be a number of Hz up to {MAX_RATE}, not {rate!r}")
+    if rate < needed:
+        raise AudioError(
+            f"{rate:g} Hz audio lacks frequencies that this {needed} Hz model needs; "
+            f"record at {needed} Hz or more"
+        )
+
+
+@contextmanager
+def naming(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except AudioError as error:
+        raise AudioError(f"{os.fspath(path)!r}: {error}") from None
+
+
 class Speech(NamedTuple):
     segments: list[Segment]
     retry_reason: str | None  # None when it may be scored
     coarse: bool = False  # from 8-bit samples, whose rounding is loud enough to spoil a match
+    channel: int = 0  # the column that it was heard in
 
     @property
     def frames(self) -> int:
@@ -44,14 +66,7 @@ class Listener:
     a mix would cancel an inverted channel and take in the hiss of a dead one."""
 
     def __init__(self, frontend: Frontend, rate: float, coarse: bool = False) -> None:
-        needed = frontend.settings.sample_rate
-        if not (is_number(rate) and 0 < rate <= MAX_RATE):
-            raise AudioError(f"the sample rate must be a number of Hz up to {MAX_RATE}, not {rate!r}")
-        if rate < needed:
-            raise AudioError(
-                f"{rate:g} Hz audio lacks frequencies that this {needed} Hz model needs; "
-                f"record at {needed} Hz or more"
-            )
+        check_rate(frontend, rate)
         self._frontend = frontend
         self._rate = float(rate)
         self._coarse = coarse
@@ -87,8 +102,8 @@ class Listener:
             self._feed_channels(np.empty((0, len(self._streams)), np.float32), last=True)
         needed = round(MIN_SPEECH_SECONDS * self._frontend.settings.frames_per_second)
         heard = [
-            (Speech(stream.finish(), stream.retry_reason(needed), self._coarse), stream)
-            for stream in self._streams
+            (Speech(stream.finish(), stream.retry_reason(needed), self._coarse, channel), stream)
+            for channel, stream in enumerate(self._streams)
         ]
         return max(heard, key=lambda channel: _merit(*channel))[0]
 
@@ -153,12 +168,9 @@ def listen(frontend: Frontend, audio: Audio) -> Speech:
 def _listen_to_file(frontend: Frontend, path: FilePath) -> Speech:
     from .audiofile import open_audio
 
-    try:
-        with open_audio(path) as file:
-            listener = Listener(frontend, file.rate, file.coarse)
-            listener.refuse_if_too_long(file.frames or 0)
-            for block in file.blocks:
-                listener.feed(block)
+    with naming(path), open_audio(path) as file:
+        listener = Listener(frontend, file.rate, file.coarse)
+        listener.refuse_if_too_long(file.frames or 0)
+        for block in file.blocks:
+            listener.feed(block)
         return listener.finish()
-    except AudioError as error:
-        raise AudioError(f"{os.fspath(path)!r}: {error}") from None

@@ -47,6 +47,11 @@ class PolicySettings(Options):
     first_delay_seconds: float = within(1, 3600, 30)
     longest_delay_seconds: float = within(1, 86400, 3600)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.first_delay_seconds > self.longest_delay_seconds:
+            raise Error("first_delay_seconds must not be more than longest_delay_seconds")
+
 
 @dataclass(frozen=True)
 class Verdict(Decision):

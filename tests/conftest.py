@@ -27,6 +27,15 @@ def door(store):
         yield verifier
 
 
+@pytest.fixture
+def broker(tmp_path):
+    from brokers import Broker
+
+    (broker := Broker(tmp_path)).start()
+    yield broker
+    broker.stop()
+
+
 @pytest.fixture(scope="session")
 def speech():
     if not os.environ.get("EDGESV_SPEECH"):

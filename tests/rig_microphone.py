@@ -93,7 +93,7 @@ def resident_megabytes(pid):
     return own + sum(map(resident_megabytes, children))
 
 
-def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, door, store):
+def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker, door, store):
     def recovers(bring_back):
         run.events.next("microphone_lost")
         bring_back()
@@ -104,19 +104,19 @@ def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, door, s
         room.say(CORI[3])
         assert run.events.next("decision")["name"] == "cori"
 
-    with Running("--store", store) as run:
+    with Running("--config", broker.config(store)) as run:
         recovers(room.start)
         room.stop()
         recovers(room.start)
         room.server.send_signal(signal.SIGSTOP)
         recovers(lambda: room.server.send_signal(signal.SIGCONT))
-        print(f"{resident_megabytes(run.pid):.1f} MB resident")
+        print(f"{resident_megabytes(run.pid):.1f} MB resident, with MQTT over TLS")
         assert resident_megabytes(run.pid) <= 80
 
         run.send_signal(signal.SIGSTOP)
         time.sleep(3.5)
         run.send_signal(signal.SIGCONT)
-        assert run.events.next("overflow")["count"] >= 1
+        wait_until(lambda: run.events.next("overflow")["late"])
 
         room.server.send_signal(signal.SIGSTOP)
         run.terminate()

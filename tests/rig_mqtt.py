@@ -1,83 +1,14 @@
-"""Against a real Mosquitto on loopback, with TLS and a password. tools/check_door.sh runs it."""
+"""Against a real Mosquitto. tools/check_door.sh runs it."""
 
-import getpass
 import json
-import os
-import shutil
 import signal
-import socket
-import subprocess
 import time
+from pathlib import Path
 
-import pytest
-from doors import Events, Running, wait_until
+from doors import Running
 from helpers import CORI, JOHN
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
 
 from edgesv.cli import main
-
-PASSWORD = "pass word#1"
-
-
-class Broker:
-    def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        self.folder, self.clients = folder, []
-        certificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert"
-        names = "-subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
-        subprocess.run(["openssl", *certificate.split(), *names.split()], cwd=folder, check=True)
-        subprocess.run(["mosquitto_passwd", "-c", "-b", "users", "door", PASSWORD], cwd=folder, check=True)
-        lines = f"user {getpass.getuser()}", "password_file users", f"listener {self.port} 127.0.0.1"
-        (folder / "conf").write_text("\n".join([*lines, "certfile cert", "keyfile key", ""]))
-        (folder / "password").write_text(PASSWORD + "\r\n")
-
-    def start(self):
-        program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
-        self.server = subprocess.Popen([program, "-c", "conf"], cwd=self.folder)
-        wait_until(self.listens)
-
-    def listens(self):
-        with socket.socket() as probe:
-            return not probe.connect_ex(("127.0.0.1", self.port))
-
-    def stop(self):
-        while self.clients:
-            self.clients[-1].disconnect()
-            self.clients.pop().loop_stop()
-        self.server.kill()
-        self.server.wait()
-
-    def watch(self):
-        """A new subscriber to everything. Its events are named by their topics."""
-        client, seen = Client(CallbackAPIVersion.VERSION2), Events()
-        client.username_pw_set("door", PASSWORD)
-        client.tls_set(str(self.folder / "cert"))
-        client.on_message = lambda _c, _d, got: seen.put(
-            {"event": got.topic, "text": got.payload.decode(errors="replace"), "retained": got.retain}
-        )
-        client.on_subscribe = lambda *_: seen.put({"event": "subscribed"})
-        client.connect("127.0.0.1", self.port)
-        client.subscribe("#")
-        client.loop_start()
-        self.clients.append(client)
-        seen.next("subscribed")
-        return client, seen
-
-    def config(self, store, extra='ca_file = "cert"'):
-        (self.folder / "door.toml").write_text(
-            f'store = "{store}"\n[mqtt]\nhost = "127.0.0.1"\nport = {self.port}\nid = "front"\ntls = true\n'
-            f'username = "door"\npassword_file = "password"\nclaims = true\nhome_assistant = true\n{extra}'
-        )
-        return str(self.folder / "door.toml")
-
-
-@pytest.fixture
-def broker(tmp_path):
-    (broker := Broker(tmp_path)).start()
-    yield broker
-    broker.stop()
 
 
 def test_claims_events_discovery_a_restart_a_freeze_and_the_last_will(broker, door, store):
@@ -135,6 +66,28 @@ def test_claims_events_discovery_a_restart_a_freeze_and_the_last_will(broker, do
         assert seen.next("edgesv/front/status")["text"] == "offline"
 
 
+def test_a_claim_that_may_have_waited_is_refused(broker, door, store):
+    def answer():
+        while not (event := run.events.get(timeout=30))["event"].startswith("claim"):
+            pass
+        return event.get("reason") or event["name"]
+
+    client, seen = broker.watch()
+    with Running("--config", broker.config(store), "--input", "-") as run:
+        seen.next("edgesv/front/status")
+        client.publish("edgesv/front/claim", "cori", qos=1)
+        assert answer() == "stale"
+        for frozen in broker.server, run:
+            frozen.send_signal(signal.SIGSTOP)
+            client.publish("edgesv/front/claim", "cori")
+            time.sleep(4)
+            frozen.send_signal(signal.SIGCONT)
+            assert answer() == "stale"
+        time.sleep(4)
+        client.publish("edgesv/front/claim", "john")
+        assert answer() == "john"
+
+
 def test_a_clean_stop_says_offline(broker, door, store):
     _, seen = broker.watch()
     with Running("--config", broker.config(store), "--input", "-") as run:
@@ -151,5 +104,8 @@ def test_the_doctor_tells_an_untrusted_broker_and_a_wrong_password(broker, door,
 
     assert finding(broker.config(store)).startswith("logged in")
     assert "certificate verify failed" in finding(broker.config(store, ""))
+    plain = Path(broker.config(store, ""))
+    plain.write_text(plain.read_text().replace("tls = true", ""))
+    assert "`tls`" in finding(str(plain))
     (broker.folder / "password").write_text("wrong")
     assert "Not authorized" in finding(broker.config(store))

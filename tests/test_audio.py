@@ -66,6 +66,7 @@ FORMS = {
     "flac": saved("FLAC"),
     "vorbis": saved("ogg", rate=44100),
     "opus": saved("opus", "OPUS", 48000, "OGG"),
+    "tagged vorbis": edited(saved("ogg"), lambda b: b + b"TAG".ljust(128, b"\0")),
     "mp3": saved("mp3", rate=44100),
     "tagged mp3": edited(saved("mp3"), with_tags),
     "mp3 without a length": edited(saved("mp3"), lambda b: b.replace(b"Xing", bytes(4), 1)),
@@ -152,6 +153,13 @@ def two_thirds(data):
     return data[: len(data) * 2 // 3]
 
 
+def opus_with_a_long_tag(samples, folder):
+    with soundfile.SoundFile(folder / "take.opus", "w", RATE, 1, "OPUS", format="OGG") as file:
+        file.comment = "x" * 3000
+        file.write(samples)
+    return folder / "take.opus"
+
+
 def eleven_minutes(_, folder):
     path, size = wav_with_lengths(0xFFFFFFFF, 0xFFFFFFFF)(np.zeros(1), folder), 2 * 660 * RATE
     os.truncate(path, size)
@@ -168,6 +176,8 @@ BAD = {
         for kind in ("wav", "flac", "ogg", "mp3", "aiff", "au")
     },
     "ogg cut at a page": (edited(saved("ogg"), lambda b: b[: b.rfind(b"OggS")]), "cut off"),
+    "cut opus": (edited(FORMS["opus"], lambda b: b[:-100]), "cut off"),
+    "cut opus with a long tag": (edited(opus_with_a_long_tag, lambda b: b[: b.rfind(b"OggS")]), "cut off"),
     "missing": (lambda _, folder: folder / "nothing.wav", "No such file"),
     "folder": (lambda _, folder: folder, "directory"),
     "8 kHz": (saved("wav", rate=8000), "8000 Hz audio"),

@@ -30,6 +30,7 @@ from edgesv.live.config import (
     load_config,
 )
 from edgesv.live.loop import Loop
+from edgesv.live.recordings import from_pipe
 from edgesv.live.utterances import Utterances
 
 EXAMPLES = Path(__file__).parents[1] / "firmware_config"
@@ -184,6 +185,15 @@ def test_a_missing_chip_is_named(config, tmp_path):
         Loop(replace(config, relay=replace(RELAY, chip=str(tmp_path / "no-chip"))), print)
 
 
+def test_a_missing_line_is_not_blamed_on_the_chip(config, store, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOENT, "No such file or directory")
+
+    monkeypatch.setattr(pytest.importorskip("gpiod"), "request_lines", refuse)
+    with pytest.raises(edgesv.Error, match="no such line"):
+        Loop(replace(config, relay=replace(RELAY, chip=str(store), line="GPIO99")), print)
+
+
 def test_a_claim_expires_runs_out_and_gives_way(config):
     def refused(loop):
         with pytest.raises(edgesv.UnknownPersonError):
@@ -220,16 +230,14 @@ def with_gap(samples, seconds):
 def test_audio_with_a_gap_neither_teaches_nor_enrols(door, config, capsys):
     events = play(config, with_gap(spoken(CORI[0]), 2), spoken(CORI[0]))
     assert decisions(events, "outcome", "learnt") == [("accept", False), ("accept", True)]
-    person = prompts.enroll(
-        door.begin_enrollment("new", RATE), with_gap(spoken(*STRANGER), 2), door.frontend, "phrase"
-    )
+    person = prompts.enroll(door, door.begin_enrollment("new", RATE), with_gap(spoken(*STRANGER), 2), 0.58)
     assert person.takes == 3
     assert "lost part" in capsys.readouterr().err
 
 
-def test_a_lost_microphone_drops_the_utterance(config):
-    lost = [{"event": "microphone_lost", "message": ""}]
-    assert decisions(play(config, spoken(CORI[3])[: -RATE * 3 // 2], lost, hiss(2, 1e-4))) == []
+@pytest.mark.parametrize("lost", [{"event": "microphone_lost"}, {"event": "overflow", "late": True}])
+def test_a_lost_microphone_or_a_frozen_loop_drops_the_utterance(config, lost):
+    assert decisions(play(config, spoken(CORI[3])[: -RATE * 3 // 2], [lost], hiss(2, 1e-4))) == []
 
 
 def test_the_watchdog_is_fed_only_while_healthy(config, store, tmp_path, monkeypatch):
@@ -305,6 +313,39 @@ def test_commands_hear_a_file_in_place_of_the_microphone(store, tmp_path, capsys
     assert "digital silence" in json.loads(capsys.readouterr().out)["findings"][-1]["message"]
 
 
+def test_a_stereo_file_is_heard_as_verify_hears_it(door, store, tmp_path, capsys):
+    samples, path = spoken(CORI[3]), str(tmp_path / "in.wav")
+    soundfile.write(path, np.c_[hiss(len(samples) / RATE, 0.01), samples], RATE)
+    score = door.identify(path).score  # first, since the loop learns
+    assert main(["run", "--store", str(store), "--input", path]) == 0
+    heard = decisions(map(json.loads, capsys.readouterr().out.splitlines()), "name", "score")
+    assert heard == [("cori", pytest.approx(score, rel=0.05))]
+
+
+def test_unfit_input_is_refused_before_ready(door, store, tmp_path, capsys):
+    soundfile.write(narrow := str(tmp_path / "in.wav"), np.zeros(99), 8000)
+    for cause, *options in [
+        ("8000 Hz", "--input", narrow),
+        ("8000 Hz", "--input", "-", "--rate", "8000"),
+        ("8000 Hz", "--rate", "8000"),
+        ("No such file", "--input", narrow + "x"),
+        ("no channel 2", "--input", str(CORI[3]), "--channel", "2"),
+        ("its own rate", "--input", str(CORI[3]), "--rate", "48000"),
+    ]:
+        assert main(["run", "--store", str(store), *options]) == 2
+        out, error = capsys.readouterr()
+        assert not out and cause in error
+
+
+def test_a_wav_on_stdin_must_be_what_the_rate_says(door, tmp_path):
+    soundfile.write(tmp_path / "in.wav", np.zeros(99), 48000)
+    with (tmp_path / "in.wav").open("rb") as file:
+        assert len(list(from_pipe(file.fileno(), 48000, door.frontend))) == 1
+        file.seek(0)
+        with pytest.raises(edgesv.AudioError, match="WAV"):
+            list(from_pipe(file.fileno(), RATE, door.frontend))
+
+
 def test_without_portaudio_the_package_is_named(door, store, tmp_path, monkeypatch, capsys):
     (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
@@ -316,13 +357,14 @@ def test_without_portaudio_the_package_is_named(door, store, tmp_path, monkeypat
 
 # Stands in for sounddevice, to be what a null sink cannot: a card that has one rate, and overflows.
 FUSSY_CARD = """
-import sys, time, types
+import os, sys, types
 class PortAudioError(Exception): pass
 default = types.SimpleNamespace(device=(0, 0))
 def query_devices():
     names = "Webcam: Audio (hw:0,0)", "USB Mic: Audio (hw:3,0)", "USB Mic: Audio #1 (hw:3,1)"
     card = dict(max_input_channels=2, default_samplerate=44100.0)
-    return [dict(card, name=name, index=index) for index, name in enumerate(names)]
+    unplugged = 1 if os.path.exists(__file__ + ".unplugged") else None
+    return [dict(card, name=name, index=index) for index, name in enumerate(names) if index != unplugged]
 class RawInputStream:
     def __init__(self, samplerate, blocksize, device, channels, dtype, latency):
         if (samplerate, channels, device) != (44100, 2, 1): raise PortAudioError("Invalid sample rate")
@@ -338,20 +380,24 @@ def test_a_card_that_refuses_16_khz_with_a_faint_offset_signal(config, tmp_path,
     (tmp_path / "sounddevice.py").write_text(FUSSY_CARD)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
 
-    def events(device):
+    def events(device, losses=1):
         def note(event):
-            found[event["event"]] = event
+            found.setdefault(event["event"], []).append(event)
             if event["event"] == "microphone_lost":
-                loop.stop()
+                (tmp_path / "sounddevice.py.unplugged").touch()
+                if len(found["microphone_lost"]) == losses:
+                    loop.stop()
 
         found = {}
+        (tmp_path / "sounddevice.py.unplugged").unlink(missing_ok=True)
         with Loop(replace(config, microphone=MicrophoneSettings(device)), note) as loop:
             loop.run()
-        return found
+        return {kind: several[-1] for kind, several in found.items()}
 
-    found = events("USB Mic: Audio")
+    found = events("USB Mic: Audio", losses=2)
     assert (found["microphone"]["rate"], found["decision"]["name"]) == (44100, "cori")
     assert found["overflow"]["count"] >= 1
+    assert "no microphone matches" in found["microphone_lost"]["message"]  # although "#1" is still there
     assert "several" in events("usb")["microphone_lost"]["message"]
 
 
@@ -372,6 +418,7 @@ def test_the_examples_load_as_windows_saves_them_and_with_every_line_in_use(name
         ("[rellay]", "'rellay'; did you mean 'relay'"),
         ("[door]\nhandsfree = false", r"\[door\] unknown key 'handsfree'"),
         ("[policy]\nunlock_by_voice_alone = 'false'", "must be true or false"),
+        ("[policy]\nlongest_delay_seconds = 10", "first_delay_seconds must not be more"),
         ("[relay]\nline = 17", "active_low is required"),
         ("[relay]\nline = true\nactive_low = true", "line must be"),
         ("[relay]\nline = 1\nactive_low = true\npulse_seconds = inf", "pulse_seconds must be from"),

@@ -24,7 +24,7 @@ from edgesv.folders import people_in, recordings
 from edgesv.listening import Speech
 from edgesv.live.config import PAUSE_SECONDS
 from edgesv.live.sources import Block
-from edgesv.live.utterances import NOT_SPEECH, Utterances
+from edgesv.live.utterances import NO_ATTEMPT, Utterances
 
 RATE = 16000
 BLOCK = RATE // 50
@@ -104,7 +104,7 @@ def streamed(door, paths, noise, random):
         for start in range(0, len(samples), BLOCK):
             for utterance in cutter.feed(Block(samples[start : start + BLOCK], RATE)):
                 heard = door.hear(utterance.audio)
-                if heard.retry_reason not in (*NOT_SPEECH, "too_little_speech"):
+                if heard.retry_reason not in NO_ATTEMPT:
                     answers.append((heard, (start + BLOCK - len(before) - last_word(path)) / RATE))
         yield answers
 

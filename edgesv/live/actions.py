@@ -2,9 +2,12 @@
 
 import json
 from argparse import Namespace
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
+from ..core import Frontend
 from ..decision import Decision
 from ..errors import Error
 from ..policy import Policy
@@ -17,9 +20,10 @@ from .control import send_claim
 from .doctor import examine
 from .loop import Loop
 from .microphone import Microphone
-from .sources import Event, Source, from_file, from_pipe
+from .recordings import from_file, from_pipe
+from .sources import Event, Source
 
-_USUAL_RATE = 16000
+_PIPE_RATE = 16000
 
 
 def _config(args: Namespace) -> Config:
@@ -34,20 +38,29 @@ def _config(args: Namespace) -> Config:
     return replace(config, microphone=microphone, **given("store", "false_accept_rate"))  # type: ignore[arg-type]
 
 
-def _recording(args: Namespace, config: Config) -> Source | None:
+@contextmanager
+def _recording(args: Namespace, config: Config, frontend: Frontend) -> Iterator[Source | None]:
     if args.input is None:
-        return None
-    if args.device:
+        yield None
+    elif args.device:
         raise Error("choose either --input or --device")
-    if args.input != "-":
-        return from_file(args.input, config.microphone.channel)
-    if (args.channel or 1) != 1:
-        raise Error("--input - is mono, so it has no other --channel")
-    return from_pipe(0, args.rate or _USUAL_RATE)
+    elif args.input == "-":
+        if (args.channel or 1) != 1:
+            raise Error("--input - is mono, so it has no other --channel")
+        yield from_pipe(0, args.rate or _PIPE_RATE, frontend)
+    elif args.rate:
+        raise Error("a file states its own rate, so --rate does not apply")
+    else:
+        with from_file(args.input, config.microphone.channel, frontend) as source:
+            yield source
 
 
-def _source(args: Namespace, config: Config, rate: int) -> Source:
-    return _recording(args, config) or Microphone(config.microphone, rate, persist=False).listen()
+@contextmanager
+def _source(args: Namespace, config: Config, frontend: Frontend) -> Iterator[Source]:
+    with _recording(args, config, frontend) as recording:
+        source = recording or Microphone(config.microphone, frontend, persist=False).listen()
+        with closing(source):
+            yield source
 
 
 def _print(event: Event) -> None:
@@ -58,9 +71,12 @@ def _print(event: Event) -> None:
 
 def run(args: Namespace) -> Result:
     config = _config(args)
-    source = _recording(args, config)
-    with Loop(config, _print) as loop, suppress(KeyboardInterrupt):
-        loop.run(source)
+    with (
+        Loop(config, _print) as loop,
+        _recording(args, config, loop.frontend) as recording,
+        suppress(KeyboardInterrupt),
+    ):
+        loop.run(recording)
     stopped = Event(event="stopped", time=timestamp())
     return Result(json.dumps(stopped), stopped)
 
@@ -94,7 +110,7 @@ def audit(args: Namespace) -> Result:
 
 def doctor(args: Namespace) -> Result:
     config = _config(args)
-    findings = list(examine(config, _source(args, config, _USUAL_RATE)))
+    findings = list(examine(config, partial(_source, args, config)))
     passed = all(finding.status != "failed" for finding in findings)
     text = "\n".join(f"{status:9}{part:12}{message}" for part, status, message in findings)
     data = {"passed": passed, "findings": [finding._asdict() for finding in findings]}
@@ -102,12 +118,13 @@ def doctor(args: Namespace) -> Result:
 
 
 def enroll(door: Verifier, args: Namespace) -> Person:
-    rate = door.frontend.settings.sample_rate
+    config, rate = _config(args), door.frontend.settings.sample_rate
     enrollment = door.begin_enrollment(args.name, rate, replace=args.replace, add=args.add)
-    return prompts.enroll(enrollment, _source(args, _config(args), rate), door.frontend, door.mode)
+    with _source(args, config, door.frontend) as source:
+        return prompts.enroll(door, enrollment, source, config.microphone.pause_seconds)
 
 
 def attempt(door: Verifier, name: str | None, args: Namespace) -> Decision:
     config = _config(args)
-    source = _source(args, config, door.frontend.settings.sample_rate)
-    return prompts.attempt(door, name, source, config.microphone.pause_seconds)
+    with _source(args, config, door.frontend) as source:
+        return prompts.attempt(door, name, source, config.microphone.pause_seconds)

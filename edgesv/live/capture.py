@@ -3,6 +3,7 @@
 It runs as a script, without NumPy or the package, to stay small. It writes one line of JSON, then blocks.
 """
 
+import ctypes
 import json
 import os
 import re
@@ -10,6 +11,7 @@ import struct
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 HEADER = struct.Struct("d?7x")  # when it was read, and whether samples were lost; then float32 frames
@@ -25,13 +27,15 @@ def _inputs(sounddevice: Any) -> list[dict[str, Any]]:
     return [device for device in sounddevice.query_devices() if device["max_input_channels"]]
 
 
-def _find(sounddevice: Any, wanted: str | None) -> dict[str, Any]:
+def _find(sounddevice: Any, wanted: str | None, held: str | None) -> dict[str, Any]:
+    """`held` was open before. While it is away, the default moves, and a longer name may match."""
     inputs = _inputs(sounddevice)
+    found = [device for device in inputs if (wanted or "").casefold() in device["name"].casefold()]
+    wanted = held or wanted
     if wanted is None:
-        found = [device for device in inputs if device["index"] == sounddevice.default.device[0]]
-    else:
-        found = [device for device in inputs if wanted.casefold() in device["name"].casefold()]
-        found = [device for device in found if _without_card_number(device["name"]) == wanted] or found
+        found = [device for device in found if device["index"] == sounddevice.default.device[0]]
+    elif (exact := [device for device in found if _without_card_number(device["name"]) == wanted]) or held:
+        found = exact
     if len(found) == 1:
         return found[0]
     names = ", ".join(repr(device["name"]) for device in found or inputs) or "none"
@@ -63,12 +67,20 @@ def _open(sounddevice: Any, device: dict[str, Any], channel: int | None, rates: 
     raise ValueError(f"cannot open {device['name']!r}: {refusal}")
 
 
+def _unload_probed_plugins() -> None:
+    """PortAudio tries each of ALSA's plugins, and ALSA keeps them loaded: FFmpeg alone takes 11 MB."""
+    with suppress(OSError):
+        ctypes.CDLL("libasound.so.2").snd_config_update_free_global()
+
+
 def _say(out: BinaryIO, **message: object) -> None:
     out.write(json.dumps(message).encode() + b"\n")
     out.flush()
 
 
-def _capture(out: BinaryIO, wanted: str | None, channel: int | None, rate: int | None, best: int) -> None:
+def _capture(
+    out: BinaryIO, wanted: str | None, held: str | None, channel: int | None, rate: int | None, best: int
+) -> None:
     try:
         import sounddevice
     except (ImportError, OSError):
@@ -78,7 +90,8 @@ def _capture(out: BinaryIO, wanted: str | None, channel: int | None, rate: int |
         _say(out, error=str(error))
         return
     try:
-        device = _find(sounddevice, wanted)
+        device = _find(sounddevice, wanted, held)
+        _unload_probed_plugins()
         native = max(best, round(device["default_samplerate"]))
         stream = _open(sounddevice, device, channel, [rate] if rate else [best, native, 48000, 44100])
         stream.start()

@@ -4,15 +4,16 @@ import os
 import platform
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..core import BEST_KERNEL
+from ..core import BEST_KERNEL, Frontend
 from ..errors import Error
+from ..settings import FrontendSettings
 from ..verifier import Verifier
 from .config import Config
 from .gpio import Button, Relay
@@ -29,6 +30,7 @@ class Finding(NamedTuple):
     message: str
 
 
+_OpenSource = Callable[[Frontend], AbstractContextManager[Source]]
 _Findings = Iterator[tuple[Literal["ok", "warning", "failed"], str]]
 
 
@@ -51,9 +53,15 @@ def _store(config: Config) -> _Findings:
         yield "warning", "other users may read its voiceprints; chmod it to 600"
 
 
-def _microphone(source: Source) -> _Findings:
+def _frontend(config: Config) -> Frontend:
+    with suppress(Error), Verifier(config.store) as door:  # the store's own check reports it
+        return door.frontend
+    return Frontend(FrontendSettings())
+
+
+def _microphone(config: Config, open_source: _OpenSource) -> _Findings:
     blocks: list[Block] = []
-    with closing(source):
+    with open_source(_frontend(config)) as source:
         for item in source:
             if isinstance(item, Block):
                 blocks.append(item._replace(samples=item.samples.copy()))
@@ -88,14 +96,18 @@ def _line(part: Callable[[], Relay | Button]) -> _Findings:
     yield "ok", "its line is free"
 
 
-def examine(config: Config, source: Source) -> Iterator[Finding]:
-    checks = {"processor": _processor(), "store": _store(config), "microphone": _microphone(source)}
+def examine(config: Config, open_source: _OpenSource) -> Iterator[Finding]:
+    checks = {
+        "processor": _processor(),
+        "store": _store(config),
+        "microphone": _microphone(config, open_source),
+    }
     if config.relay:
         checks["relay"] = _line(partial(Relay, config.relay))
     if config.button:
         checks["button"] = _line(partial(Button, config.button))
     if config.mqtt:
-        from .mqtt import probe
+        from .broker import probe
 
         checks["mqtt"] = (("ok", probe(settings)) for settings in [config.mqtt])
     for part, check in checks.items():

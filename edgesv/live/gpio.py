@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from ..errors import Error
@@ -27,6 +28,9 @@ def _errors(settings: RelaySettings | ButtonSettings) -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
+        # gpiod raises the same for a missing chip and for a name that the chip does not have.
+        if isinstance(error, FileNotFoundError) and Path(settings.chip).exists():
+            cause = "it has no such line; `gpioinfo` lists each chip's"
         raise Error(f"cannot use line {settings.line!r} of {settings.chip!r}: {cause}") from None
 
 

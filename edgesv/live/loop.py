@@ -2,11 +2,10 @@
 
 import logging
 import math
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -18,9 +17,9 @@ from .config import Config
 from .control import Control
 from .gpio import Button, Relay
 from .microphone import Microphone
+from .service import notify, stopping_on_signals
 from .sources import Block, Event, Source
-from .systemd import notify
-from .utterances import NOT_SPEECH, Utterance, Utterances
+from .utterances import NO_ATTEMPT, NOT_SPEECH, Utterance, Utterances
 
 _WATCHDOG_SECONDS = 1
 _STALL_SECONDS = 2
@@ -47,18 +46,6 @@ class _Clock:
         self._lead = max(self._lead, self._heard - time.monotonic())
 
 
-@contextmanager
-def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """Left to their defaults, they would end the process with the relay as it was."""
-    with ExitStack() as handlers:
-        if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT:
-                if signal.getsignal(number) == signal.SIG_DFL:
-                    signal.signal(number, lambda *_: stop())
-                    handlers.callback(signal.signal, number, signal.SIG_DFL)
-        yield
-
-
 class Loop:
     """`on_event` gets each event, one at a time. `claim` and `stop` may be called from any thread."""
 
@@ -78,8 +65,8 @@ class Loop:
             self._door = parts.enter_context(
                 Verifier(config.store, false_accept_rate=config.false_accept_rate)
             )
-            self._frontend = self._door.stored_setup().frontend
-            self._utterances = Utterances(self._frontend, config.microphone.pause_seconds)
+            self.frontend = self._door.stored_setup().frontend
+            self._utterances = Utterances(self.frontend, config.microphone.pause_seconds)
             self._policy = Policy(self._door, config.policy, clock=self._clock, on_error=self._report)
             parts.enter_context(self._policy)
             self._take_claims(parts)
@@ -131,9 +118,8 @@ class Loop:
     def run(self, source: Source | None = None) -> None:
         """Listens to the config's microphone, or to `source`, until `stop` or the end of the source."""
         recorded = source is not None
-        rate = self._frontend.settings.sample_rate
-        source = source or Microphone(self._config.microphone, rate, persist=True).listen()
-        with _on_signals(self.stop), closing(source):
+        source = source or Microphone(self._config.microphone, self.frontend, persist=True).listen()
+        with stopping_on_signals(self.stop), closing(source):
             notify("READY=1")
             self._emit(Event(event="ready", mode=self._door.mode))
             for item in source:
@@ -143,7 +129,7 @@ class Loop:
                     if isinstance(item, Block):
                         self._hear(item, recorded)
                     elif item:
-                        if item["event"] == "microphone_lost":
+                        if item["event"] == "microphone_lost" or item.get("late"):
                             self._utterances.reset()
                         self._emit(item)
                     elif time.monotonic() - self._heard_at > _STALL_SECONDS:
@@ -209,11 +195,11 @@ class Loop:
             self._report(error)
             return
         # Unasked, a short sound is more likely a cough or a door than a person to be answered.
-        if verdict.reason in NOT_SPEECH or (verdict.reason == "too_little_speech" and not (claim or pressed)):
+        if verdict.reason in (NOT_SPEECH if claim or pressed else NO_ATTEMPT):
             return
         if verdict.unlock and self._relay:
             self._relay.pulse()
-        if claim and verdict.reason != "too_little_speech":
+        if claim and verdict.reason not in NO_ATTEMPT:
             self._use_try(claim, verdict)
         event = Event(event="decision", **asdict(verdict), claimed=bool(claim))
         tries_left = self._claim.tries_left if self._claim else 0

@@ -13,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core import Frontend
 from ..errors import AudioError
+from ..listening import check_rate
 from . import capture
 from .config import MicrophoneSettings
 from .sources import TICK_SECONDS, Block, Event, Source
@@ -34,9 +36,11 @@ class _Lost(Exception):
 class Microphone:
     """With `persist` it reconnects without end. Otherwise losing the microphone is an AudioError."""
 
-    def __init__(self, settings: MicrophoneSettings, model_rate: int, persist: bool) -> None:
-        self._settings, self._model_rate, self._persist = settings, model_rate, persist
-        self._device = settings.device
+    def __init__(self, settings: MicrophoneSettings, frontend: Frontend, persist: bool) -> None:
+        if settings.rate:
+            check_rate(frontend, settings.rate)
+        self._settings, self._model_rate, self._persist = settings, frontend.settings.sample_rate, persist
+        self._held: str | None = None
         self._overflows, self._pause = 0, 0.0
         self._trouble: str | None = None
 
@@ -58,7 +62,8 @@ class Microphone:
 
     @contextmanager
     def _capture(self) -> Iterator[int]:
-        request = json.dumps([self._device, self._settings.channel, self._settings.rate, self._model_rate])
+        settings = self._settings
+        request = json.dumps([settings.device, self._held, settings.channel, settings.rate, self._model_rate])
         child = subprocess.Popen(
             [sys.executable, "-P", capture.__file__, request],
             stdin=subprocess.PIPE,
@@ -84,21 +89,21 @@ class Microphone:
         opened: dict[str, Any] = json.loads(line)
         if "error" in opened:
             raise (AudioError if opened.get("fatal") else _Lost)(opened["error"])
-        # Held to from now on: the system's default may move to another microphone.
-        self._device = self._device or opened["device"]
+        self._held = opened["device"]
         rate, channels, frames = opened["rate"], opened["channels"], opened["frames"]
         size = capture.HEADER.size + 4 * channels * frames
         data = yield from _read(pipe, size, 2 * _STALL_SECONDS)
         self._trouble, self._pause = None, 0
         yield Event(event="microphone", device=opened["device"], rate=rate, available=opened["available"])
-        gap, flat = False, 0
+        gap, flat, was_stale = False, 0, False
         while flat < _FLAT_SECONDS * rate:
             read_at, overflowed = capture.HEADER.unpack_from(data)
             stale = time.monotonic() - read_at > _STALE_SECONDS
-            if (overflowed or stale) and not gap:
+            if (overflowed or stale) and not was_stale:
                 gap = True
                 self._overflows += 1
-                yield Event(event="overflow", count=self._overflows)
+                yield Event(event="overflow", count=self._overflows, late=stale)
+            was_stale = stale
             if not stale:
                 block = np.frombuffer(data, np.float32, offset=capture.HEADER.size)
                 samples = block[(self._settings.channel or 1) - 1 :: channels]

@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import closing
 
 from ..core import Frontend
 from ..decision import Decision
@@ -13,9 +12,10 @@ from ..sessions import Enrollment
 from ..store import Person
 from ..verifier import Verifier
 from .sources import Block, Source, decibels
-from .utterances import NOT_SPEECH, Utterance, Utterances
+from .utterances import NO_ATTEMPT, NOT_SPEECH, Utterance, Utterances
 
 _PATIENCE_SECONDS = 15
+_TAKE_PAUSE_SECONDS = 0.7  # at least: nobody waits at a door, and half a phrase would spoil the enrolment
 _MAX_REFUSALS = 5
 _METER_WIDTH = 30
 _ASK = {"phrase": "Say your pass-phrase", "free": "Speak"}
@@ -64,25 +64,25 @@ def _add_take(enrollment: Enrollment, utterance: Utterance) -> Person | None:
     return enrollment.finish() if enrollment.end_take() == 100 else None
 
 
-def enroll(enrollment: Enrollment, source: Source, frontend: Frontend, mode: str) -> Person:
+def enroll(door: Verifier, enrollment: Enrollment, source: Source, pause_seconds: float) -> Person:
+    mode = door.mode
     first = "Say your pass-phrase, then wait." if mode == "phrase" else "Speak for about 20 seconds."
     again = "Say it again." if mode == "phrase" else "Go on."
-    ear, refusals = _Ear(source, frontend, 0.7, first), 0
-    with closing(source):
-        for utterance in ear:
-            try:
-                if person := _add_take(enrollment, utterance):
-                    _say("100%")
-                    return person
-                ear.prompt(f"{enrollment.percent}%. {again}")
-            except EnrollmentError as error:
-                if error.reason in (*NOT_SPEECH, "too_little_speech") and enrollment.percent < 100:
-                    if error.reason not in NOT_SPEECH and mode == "phrase":
-                        _say(f"That was too short. {again}")
-                    continue
-                if (refusals := refusals + 1) == _MAX_REFUSALS:
-                    raise
-                ear.prompt(f"{error}. {again}")
+    ear, refusals = _Ear(source, door.frontend, max(pause_seconds, _TAKE_PAUSE_SECONDS), first), 0
+    for utterance in ear:
+        try:
+            if person := _add_take(enrollment, utterance):
+                _say("100%")
+                return person
+            ear.prompt(f"{enrollment.percent}%. {again}")
+        except EnrollmentError as error:
+            if error.reason in NO_ATTEMPT and enrollment.percent < 100:
+                if error.reason not in NOT_SPEECH and mode == "phrase":
+                    _say(f"That was too short. {again}")
+                continue
+            if (refusals := refusals + 1) == _MAX_REFUSALS:
+                raise
+            ear.prompt(f"{error}. {again}")
     if not enrollment.percent:
         raise EnrollmentError(
             "no usable speech was heard; `edgesv doctor` checks the microphone", "no_speech"
@@ -95,12 +95,11 @@ def attempt(door: Verifier, name: str | None, source: Source, pause_seconds: flo
     if name is not None:
         door.who(name)
     speech = Speech([], "no_speech")
-    with closing(source):
-        for utterance in _Ear(source, setup.frontend, pause_seconds, f"{_ASK[setup.mode]}."):
-            heard = door.hear(utterance.audio)
-            speech = speech if heard.retry_reason == "no_speech" else heard
-            if heard.retry_reason not in (*NOT_SPEECH, "too_little_speech"):
-                break
+    for utterance in _Ear(source, setup.frontend, pause_seconds, f"{_ASK[setup.mode]}."):
+        heard = door.hear(utterance.audio)
+        speech = speech if heard.retry_reason == "no_speech" else heard
+        if heard.retry_reason not in NO_ATTEMPT:
+            break
     if sys.stderr.isatty():
         _say("")
     return door.decide(name, speech).decision

@@ -9,11 +9,12 @@ import numpy as np
 from ..binding import Floats, Memory, check, ffi, floats, lib
 from ..core import Frontend
 from ..errors import AudioError
-from ..listening import Listener
+from ..listening import check_rate
 from .sources import Block
 
 LONGEST_SECONDS = 10
 NOT_SPEECH = "no_speech", "not_speech"  # reasons that nobody is waiting to be told
+NO_ATTEMPT = *NOT_SPEECH, "too_little_speech"
 
 
 class Utterance(NamedTuple):
@@ -84,7 +85,7 @@ class Utterances:
             yield Utterance(samples, self._rate, gap, self._position / self._rate)
 
     def _start(self, rate: int) -> None:
-        Listener(self._frontend, rate)  # refuses a rate that the model cannot use
+        check_rate(self._frontend, rate)
         self.reset()
         self._source_rate = rate
         if rate != self._rate:
