@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from . import __version__, commands
-from .live.commands import add_commands, add_microphone_options
+from .live.commands import add_commands, add_microphone_options, config_defaults
 from .result import Result
 from .settings import RECIPES, Priors
 from .systems import MODES, SYSTEM_NAMES
@@ -124,7 +124,7 @@ def _add_measuring(command: Command) -> None:
     command("bench", commands.bench, "time this board", argparse.SUPPRESS)
 
 
-def _parser(first_word: str) -> argparse.ArgumentParser:
+def _parser(first_word: str, defaults: dict[str, object]) -> argparse.ArgumentParser:
     statuses = "Exit status: 0 accept or success, 1 reject, 2 error, 3 retry."
     parser = argparse.ArgumentParser("edgesv", description="Offline speaker verification.", epilog=statuses)
     parser.add_argument("--version", action="version", version=f"edgesv {__version__}")
@@ -139,6 +139,9 @@ def _parser(first_word: str) -> argparse.ArgumentParser:
         sub = subparsers.add_parser(name, help=job, description=job, epilog=statuses)
         sub.set_defaults(action=action)
         sub.add_argument("--store", default="edgesv.db", metavar="PATH", help=store_help)
+        sub.add_argument(
+            "--config", dest="config_file", metavar="FILE", help="take defaults from the door's settings"
+        )
         sub.add_argument("--json", action="store_true", help="print one line of JSON")
         return sub
 
@@ -147,12 +150,19 @@ def _parser(first_word: str) -> argparse.ArgumentParser:
     groups = _add_enrolment, _add_attempts, _add_upkeep, _add_measuring, add_commands
     for add in [_add_attempts] if urgent else groups:
         add(command)
+    for sub in subparsers.choices.values():
+        sub.set_defaults(**defaults)
     return parser
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    args = _parse(arguments, {})
+    return args if args.config_file is None else _parse(arguments, config_defaults(args.config_file))
+
+
+def _parse(arguments: Sequence[str], defaults: dict[str, object]) -> argparse.Namespace:
     """argparse closes an optional positional at the first option, and leaves over what follows that."""
-    parser = _parser(arguments[0] if arguments else "")
+    parser = _parser(arguments[0] if arguments else "", defaults)
     args, rest = parser.parse_known_args(arguments)
     marker = rest.index("--") if "--" in rest else len(rest)
     if not any(word.startswith("-") for word in rest[:marker]):

@@ -18,8 +18,8 @@ _INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> int:
     from .arguments import parse
 
-    args = parse(sys.argv[1:] if arguments is None else arguments)
     try:
+        args = parse(sys.argv[1:] if arguments is None else arguments)
         result: Result = args.action(args)
         print(json.dumps(result.data) if args.json else result.text, flush=True)
     except (Error, OSError) as error:

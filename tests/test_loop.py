@@ -313,6 +313,27 @@ def test_commands_hear_a_file_in_place_of_the_microphone(store, tmp_path, capsys
     assert "digital silence" in json.loads(capsys.readouterr().out)["findings"][-1]["message"]
 
 
+def test_any_command_takes_the_store_the_rate_and_the_microphone_from_the_config(
+    door, store, tmp_path, capsys
+):
+    def answer(*arguments):
+        main([*map(str, arguments), "--json", "--config", str(tmp_path / "door.toml")])
+        out, error = capsys.readouterr()
+        return json.loads(out) if out else error
+
+    assert "cannot read" in answer("list")
+    (tmp_path / "door.toml").write_text(
+        f'store = "{store.name}"\nfalse_accept_rate = 0.0001\n[microphone]\nchannel = 2'
+    )
+    assert len(answer("list")) == 2
+    assert "other.db" in answer("list", "--store", tmp_path / "other.db")
+    usual = door.verify("cori", CORI[3]).threshold
+    assert answer("verify", "cori", CORI[3])["threshold"] > usual
+    assert answer("verify", "cori", CORI[3], "--false-accept-rate", 0.001)["threshold"] == usual
+    for command in ("enroll", "new"), ("verify", "cori"):
+        assert "no channel 2" in answer(*command, "--input", CORI[3])
+
+
 def test_a_stereo_file_is_heard_as_verify_hears_it(door, store, tmp_path, capsys):
     samples, path = spoken(CORI[3]), str(tmp_path / "in.wav")
     soundfile.write(path, np.c_[hiss(len(samples) / RATE, 0.01), samples], RATE)

@@ -15,7 +15,7 @@ from ..result import EXIT_STATUS, Result
 from ..store import Person, timestamp
 from ..verifier import Verifier
 from . import prompts
-from .config import Config, load_config
+from .config import Config
 from .control import send_claim
 from .doctor import examine
 from .loop import Loop
@@ -28,8 +28,7 @@ _PIPE_RATE = 16000
 
 def _config(args: Namespace) -> Config:
     """The file's settings, then the command line's."""
-    path = getattr(args, "config", None)
-    config = Config() if path is None else load_config(path)
+    config: Config = getattr(args, "config", Config())
 
     def given(*keys: str) -> dict[str, object]:
         return {key: value for key in keys if (value := getattr(args, key, None)) is not None}
@@ -91,19 +90,19 @@ def claim(args: Namespace) -> Result:
 
 
 def unblock(args: Namespace) -> Result:
-    with Verifier(_config(args).store) as door:
+    with Verifier(args.store) as door:
         Policy(door).unblock(args.name)
     return Result(f"unblocked {args.name or 'everyone'}", {"unblocked": args.name})
 
 
 def unlearn(args: Namespace) -> Result:
-    with Verifier(_config(args).store) as door:
+    with Verifier(args.store) as door:
         changed = Policy(door).unlearn(args.name)
     return Result(f"{args.name or 'everyone'} is as enrolled", {"unlearnt": changed})
 
 
 def audit(args: Namespace) -> Result:
-    with Verifier(_config(args).store) as door:
+    with Verifier(args.store) as door:
         lines = door.audit_log()
     return Result("\n".join(map(json.dumps, lines)) or "the audit log is empty", lines)
 

@@ -23,26 +23,30 @@ def add_microphone_options(parser: ArgumentParser) -> None:
     group.add_argument("--rate", type=int, metavar="HZ", help="of stdin (default: 16000) or the microphone")
 
 
-def add_commands(command: Callable[..., ArgumentParser]) -> None:
-    def configured(name: str, job: str) -> ArgumentParser:
-        sub = command(name, _late(name), job, "the store (default: the config's, or edgesv.db)")
-        sub.set_defaults(store=None)
-        sub.add_argument("--config", metavar="FILE", help="the door's TOML settings")
-        return sub
+def config_defaults(path: str) -> dict[str, object]:
+    from .config import load_config
 
-    sub = configured("run", "listen at the door, and print one line of JSON for each event")
+    config = load_config(path)
+    return {"config": config, "store": config.store, "false_accept_rate": config.false_accept_rate}
+
+
+def add_commands(command: Callable[..., ArgumentParser]) -> None:
+    def late(name: str, job: str) -> ArgumentParser:
+        return command(name, _late(name), job)
+
+    sub = late("run", "listen at the door, and print one line of JSON for each event")
     sub.add_argument("--false-accept-rate", type=float, metavar="RATE", help="overrides the config's")
     add_microphone_options(sub)
 
-    configured("claim", "tell the running loop who is about to speak").add_argument("name", metavar="NAME")
-    add_microphone_options(configured("doctor", "check the microphone, store and processor"))
+    late("claim", "tell the running loop who is about to speak").add_argument("name", metavar="NAME")
+    add_microphone_options(late("doctor", "check the microphone, store and processor"))
 
-    configured("audit", "print the log of attempts, oldest first")
+    late("audit", "print the log of attempts, oldest first")
 
-    sub = configured("unblock", "clear a lock-out")
+    sub = late("unblock", "clear a lock-out")
     sub.add_argument("name", nargs="?", metavar="NAME", help="default: everyone, and the door")
 
-    sub = configured("unlearn", "undo what was learnt from accepted attempts")
+    sub = late("unlearn", "undo what was learnt from accepted attempts")
     sub.add_argument("name", nargs="?", metavar="NAME", help="default: everyone")
 
 
