@@ -17,7 +17,7 @@ _PRAGMAS = (
     "secure_delete = ON",
     "temp_store = MEMORY",  # or voiceprints would spill into /tmp
     "cell_size_check = ON",
-    "cache_size = 128",  # pages. Records are read once, and cached above this layer
+    "cache_size = 48",  # pages. Records are read once, and cached above this layer
     "cache_spill = 2000",  # a spill costs a sync and locks readers out
 )
 # Our statements are fixed, so one that fails to compile or breaks a constraint has met a damaged schema.

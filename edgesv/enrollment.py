@@ -1,6 +1,5 @@
 """What makes a name and a set of takes fit to enrol."""
 
-import unicodedata
 from collections.abc import Sequence
 
 from .binding import lib
@@ -31,6 +30,10 @@ def normal_name(name: object) -> str | None:
     """The form in which a name is stored and compared, or None if it cannot be one."""
     if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH:
         return None
+    if name.isascii():  # which spares a small board the Unicode tables
+        return (name.strip() or None) if name.isprintable() else None
+    import unicodedata
+
     if any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in name):
         return None
     return unicodedata.normalize("NFC", name).strip() or None

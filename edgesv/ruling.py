@@ -50,4 +50,4 @@ def _judge(
         decision = Decision("retry", claim, score, threshold, "low_resolution")
     else:
         decision = Decision("reject", claim, score, threshold, reason)
-    return Ruling(decision, who, on_phrase=not evidence["veto"].all())
+    return Ruling(decision, who, on_phrase=not all(evidence["veto"].tolist()))
