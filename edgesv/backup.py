@@ -1,12 +1,13 @@
 """Whole copies of a store, and the way back from one."""
 
 import os
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from .database import file_header
+from .database import file_header, journals
 from .durable import replacing
-from .errors import DamageError, Error, StoreError
+from .errors import DamageError, Error, StoreError, warn
 from .listening import FilePath
 from .paths import as_path, store_path
 from .roster import Roster
@@ -16,27 +17,36 @@ _FIXED_HEADER_BYTES = 24  # of SQLite's: its magic, page size and format version
 _APPLICATION_ID_AT = 68
 
 
-def back_up(store: Store, path: Path) -> list[str]:
-    """The store is locked only while it is copied. A damaged one never replaces a good backup."""
+def back_up(store: Store, path: Path, on_damage: Callable[[Error], None]) -> list[str]:
+    """The store is locked only while it is copied. Damage to anything but the audit log's lines is raised,
+    so that it never replaces a good backup."""
     if store.is_at(path):
         raise Error(f"{os.fspath(path)!r} is the store itself")
     if (old := file_header(path)) and not _is_store(old):
         raise Error(f"{os.fspath(path)!r} exists and is not a backup; choose another name")
-    if old and _journal(path).exists():  # SQLite would apply it to the new file
-        raise Error(f"{os.fspath(path)!r} is in use as a store; choose another name")
+    if found := journals(path):
+        raise Error(f"{os.fspath(found[0])!r} shows that a store uses that name; choose another")
     with replacing(path, StoreError) as draft, closing(Store(draft)) as copy:
-        copy.label = f"the backup {os.fspath(path)!r}"
+        copy.label = label = f"the backup {os.fspath(path)!r}"
         with store.transaction():
             store.copy_to(copy)
         copy.label = store.label  # any damage came from there
-        with copy.transaction():
-            return Roster.load(copy).check()
+        with copy.transaction(write=True):
+            names, damage = Roster.load(copy).check(), copy.audit_damage()
+            copy.label = label
+            copy.mend_audit_log()
+    if damage:
+        on_damage(damage)
+    return names
 
 
-def restore(backup: FilePath, store: FilePath, *, force: bool = False) -> list[str]:
+def restore(
+    backup: FilePath, store: FilePath, *, force: bool = False, on_damage: Callable[[Error], None] = warn
+) -> list[str]:
     """Makes `store` what `backup` is, even if it is damaged or in use. Returns the names now enrolled.
 
     It takes `force` to write where no store can be recognised, since the path may be a mistake.
+    Altered lines in the backup's audit log do not stop it: `on_damage` is told.
     """
     source_path, path = as_path(backup), store_path(store)
     with closing(Store(source_path, noun="backup")) as source:
@@ -51,6 +61,8 @@ def restore(backup: FilePath, store: FilePath, *, force: bool = False) -> list[s
             if source.is_blank():
                 raise source.damaged("it is empty")
             names = Roster.load(source).check()
+            if damage := source.audit_damage():
+                on_damage(damage)
             if old[:_FIXED_HEADER_BYTES] == new[:_FIXED_HEADER_BYTES]:
                 # In place where SQLite can, so that a running loop carries on.
                 with suppress(DamageError), closing(Store(path)) as target:
@@ -59,13 +71,10 @@ def restore(backup: FilePath, store: FilePath, *, force: bool = False) -> list[s
             with replacing(path, StoreError) as draft, closing(Store(draft)) as target:
                 target.label = f"the store {os.fspath(path)!r}"
                 source.copy_to(target)
-                _journal(path).unlink(missing_ok=True)
+                for journal in journals(path):
+                    journal.unlink()
     return names
 
 
 def _is_store(header: bytes) -> bool:
     return header.startswith(APPLICATION_ID, _APPLICATION_ID_AT)
-
-
-def _journal(path: Path) -> Path:
-    return Path(f"{os.path.realpath(path)}-journal")

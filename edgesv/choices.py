@@ -22,12 +22,23 @@ class Setup(NamedTuple):
         return SYSTEMS[self.system]
 
     @property
+    def checks_phrase(self) -> bool:
+        return self.parts.is_fused and self.mode == "phrase"
+
+    @property
     def frontend(self) -> Frontend:
         return self.model.network_frontend if self.parts.is_fused else self.model.frontend
 
     def threshold(self, false_accept_rate: float, people: int) -> float:
         line = self.model.thresholds[self.system][self.mode]
         return line._replace(level=line.level + self.threshold_shift).at(false_accept_rate, people)
+
+    def decades(self, margin: float) -> float:
+        """A margin of score, in decades of the false accept rate."""
+        return margin / self.model.thresholds[self.system][self.mode].per_rate_decade
+
+    def is_copy(self, one: Speech, other: Speech) -> bool:
+        return Take(self.model.ubm, one.segments).is_copy_of(Take(self.model.ubm, other.segments))
 
     def seconds(self, takes: Sequence[Speech]) -> float:
         return sum(take.frames for take in takes) / self.model.frontend_settings.frames_per_second

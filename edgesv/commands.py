@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 
 from .choices import Setup
@@ -80,9 +81,10 @@ def remove(args: Namespace) -> Result:
     return Result(f"removed {args.name}", {"removed": args.name})
 
 
-def _handled(verb: str, names: list[str], where: str) -> Result:
+def _handled(verb: str, names: list[str], where: str, damage: Sequence[Error] = ()) -> Result:
     people = "1 person" if len(names) == 1 else f"{len(names):,} people"
-    return Result(f"{verb.replace('_', ' ')} {people}{where}", {verb: names})
+    lines = f"{verb.replace('_', ' ')} {people}{where}", *map(str, damage)
+    return Result("\n".join(lines), {verb: names} | ({"damage": lines[1]} if damage else {}))
 
 
 def check(args: Namespace) -> Result:
@@ -91,15 +93,18 @@ def check(args: Namespace) -> Result:
 
 
 def backup(args: Namespace) -> Result:
+    damage: list[Error] = []
     with Verifier(args.store) as door:
-        return _handled("backed_up", door.backup(args.file), f" to {args.file}")
+        names = door.backup(args.file, on_damage=damage.append)
+    return _handled("backed_up", names, f" to {args.file}", damage)
 
 
 def restore(args: Namespace) -> Result:
     from .backup import restore
 
-    names = restore(args.file, args.store, force=args.force)
-    return _handled("restored", names, "; remove again anyone who was removed after the backup")
+    damage: list[Error] = []
+    names = restore(args.file, args.store, force=args.force, on_damage=damage.append)
+    return _handled("restored", names, "; remove again anyone who was removed after the backup", damage)
 
 
 def export(args: Namespace) -> Result:

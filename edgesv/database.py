@@ -10,13 +10,16 @@ from pathlib import Path
 from .errors import DamageError, StoreError
 from .slack import wipe_slack
 
+_OLDEST_SQLITE = 3, 24  # for ON CONFLICT DO UPDATE
 _BUSY_SECONDS = 10
 _PRAGMAS = (
     "page_size = 1024",  # a commit writes each page that it touches twice, and most change a few bytes
     "synchronous = EXTRA",  # it also syncs the folder, without which a power cut can undo a commit
     "secure_delete = ON",
     "temp_store = MEMORY",  # or voiceprints would spill into /tmp
-    "cell_size_check = ON",
+    "cell_size_check = ON",  # with the next two, what SQLite advises for a file that may have been altered
+    "trusted_schema = OFF",
+    "mmap_size = 0",
     "cache_size = 48",  # pages. Records are read once, and cached above this layer
     "cache_spill = 2000",  # a spill costs a sync and locks readers out
 )
@@ -48,6 +51,12 @@ def file_header(path: Path) -> bytes:
     return b""
 
 
+def journals(path: Path) -> list[Path]:
+    """Those that exist. SQLite would apply them to whichever file has that name."""
+    names = (f"{os.path.realpath(path)}-{kind}" for kind in ("journal", "wal"))
+    return list(map(Path, filter(os.path.lexists, names)))
+
+
 class Database:
     """With no path it lives in memory."""
 
@@ -57,6 +66,11 @@ class Database:
         self._data_version = -1
         self._path = path
         self._erased = False
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            needed = ".".join(map(str, _OLDEST_SQLITE))
+            raise self._unusable(
+                f"it needs SQLite {needed} or later, and Python has {sqlite3.sqlite_version}"
+            )
         with self._file_errors(), self._errors():
             if path and create:
                 _create_private(path)
@@ -91,6 +105,8 @@ class Database:
             if self._path and self._file and not os.path.samestat(self._stat(self._path), self._file):
                 raise self.replaced()
             self._erased = False
+            if write:  # another program may have left it in WAL mode, whose log keeps what is erased
+                self._db.execute("PRAGMA journal_mode = DELETE")
             self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
                 data_version = self._pragma("data_version")
@@ -129,7 +145,7 @@ class Database:
     def _wipe(self, path: Path) -> None:
         try:
             with self._file_errors(), self._errors(), path.open("r+b", buffering=0) as file:
-                self._db.execute("BEGIN EXCLUSIVE")
+                self._db.execute("BEGIN IMMEDIATE")  # it reads every page, so let the door read meanwhile
                 with self._db:
                     roots = self._db.execute("SELECT rootpage FROM sqlite_master").fetchall()
                     if wipe_slack(file.fileno(), self._pragma("page_size"), [root for (root,) in roots]):

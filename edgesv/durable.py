@@ -17,6 +17,8 @@ def replacing(path: Path, error: type[Error], mode: int = 0o600) -> Iterator[Pat
         if target.exists() and not target.is_file():
             raise error(f"{os.fspath(path)!r} is not a regular file")
         draft.touch(mode, exist_ok=False)
+        with suppress(OSError):  # root must not take a service's file away
+            os.chown(draft, (old := target.stat()).st_uid, old.st_gid)
         yield draft
         _sync(draft)
         draft.replace(target)

@@ -1,4 +1,4 @@
-"""What makes a name and a set of takes fit to enrol."""
+"""What makes a set of takes fit to enrol."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,6 @@ from .door import Records, Take
 from .errors import EnrollmentError
 from .listening import MAX_SECONDS, Speech
 
-MAX_NAME_LENGTH = 200
 MAX_TAKES = 100
 PHRASE_TAKES: int = lib.ESV_PHRASE_TAKES
 MIN_SECONDS = {
@@ -24,26 +23,6 @@ _MISFITS = {
     "different_voice": "sounds like another voice, or is too unclear to match",
     "wrong_phrase": "does not say the same phrase; to enrol any speech, create the store in free mode",
 }
-
-
-def normal_name(name: object) -> str | None:
-    """The form in which a name is stored and compared, or None if it cannot be one."""
-    if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH:
-        return None
-    if name.isascii():  # which spares a small board the Unicode tables
-        return (name.strip() or None) if name.isprintable() else None
-    import unicodedata
-
-    if any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in name):
-        return None
-    return unicodedata.normalize("NFC", name).strip() or None
-
-
-def check_name(name: object) -> str:
-    if not (normal := normal_name(name)):
-        rule = f"a name is 1 to {MAX_NAME_LENGTH} characters of text, without control characters"
-        raise EnrollmentError(rule, "bad_name")
-    return normal
 
 
 class Takes:
@@ -73,14 +52,14 @@ class Takes:
 
     def check_new(self) -> None:
         """Whether they are enough for a person, and agree with each other."""
-        mode, count, fused = self.setup.mode, len(self.speech), self.setup.parts.is_fused
-        if fused and mode == "phrase" and count < PHRASE_TAKES:
+        mode, count = self.setup.mode, len(self.speech)
+        if self.setup.checks_phrase and count < PHRASE_TAKES:
             shortfall = f"enrolment needs {PHRASE_TAKES} takes and got {count}"
             raise EnrollmentError(f"{shortfall}; {_ADVICE[mode]}", "too_few_takes")
         if (seconds := self.setup.seconds(self.speech)) < MIN_SECONDS[mode]:
             shortfall = f"enrolment needs {MIN_SECONDS[mode]:g} s of speech and got {seconds:.2f} s"
             raise EnrollmentError(f"{shortfall}; {_ADVICE[mode]}", "too_little_speech")
-        if fused and count > 1:
+        if self.setup.parts.is_fused and count > 1:
             records, twice = Records(self.setup.model.ubm), self._takes * 2
             # Each against the next two, not all: two voices with half of the takes each would match a blend.
             others = [records.enrolled(twice[index + 1 : index + min(3, count)]) for index in range(count)]

@@ -35,3 +35,10 @@ class DamageError(StoreError):
 
 class UnknownPersonError(Error):
     """Nobody of that name is enrolled."""
+
+
+def warn(error: Error) -> None:
+    """For an error that does not stop the work, unless the caller asks to be told in another way."""
+    import logging
+
+    logging.getLogger("edgesv").warning("%s", error)

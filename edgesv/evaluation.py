@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from .choices import Setup
-from .enrollment import Takes, normal_name
+from .enrollment import Takes
 from .errors import EnrollmentError, Error
 from .folders import people_in
 from .listening import Speech, listen
 from .metrics import Trials
+from .names import normal_name
 from .parallel import in_parallel, with_progress
 from .roster import temporary_roster
 from .trials import score_attempts

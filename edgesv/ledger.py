@@ -40,6 +40,8 @@ class Batch:
     seen: dict[Who, str] = field(default_factory=dict)  # as `store.timestamp` gives it
     audit: list[tuple[Who | None, Json]] = field(default_factory=list)
     state: dict[Who | None, Json] = field(default_factory=dict)  # small; it replaces what was there
+    # From `Verifier.epoch`. Once a person's has changed, what they have in `learn` is dropped.
+    epochs: dict[Who, bytes] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.learn or self.seen or self.audit or self.state)

@@ -1,5 +1,7 @@
-"""Delays after failures in a row. They rest on the time since boot, because a Pi has no wall clock."""
+"""Limits on a stranger's tries. They rest on the time since boot, because a Pi has no wall clock."""
 
+import math
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,7 +9,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from .store import Json
+from .backlog import Backlog
+from .ledger import Who
+
+_TALK_SECONDS = 3600  # over which talk fades
+_TALK_CHANCES = 20  # what that much talk is worth, in attempts
 
 
 class Delays(NamedTuple):
@@ -29,35 +35,69 @@ def _boot() -> str:
     return ""
 
 
-class Failures:
-    """Reads and makes the "failures" part of a policy's state: [count, boot, uptime of the last]."""
+class Lockouts:
+    """Keeps "failures" in the state of a claimed person or, for None, of the door; and the door's "talk".
+    Each is [amount, boot, uptime when it last rose]."""
 
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
-        self._seen: dict[object, tuple[object, float]] = {}
+    def __init__(self, backlog: Backlog, clock: Callable[[], float], claimed: Delays) -> None:
+        self._backlog, self._clock, self._claimed = backlog, clock, claimed
+        # A shared delay holds up everyone, so it starts short, and it lapses.
+        self._hands_free = Delays(claimed.after, 5, 300, forget=900)
+        self._times: dict[tuple[Who | None, str], tuple[object, float]] = {}  # by `clock`, with the record
 
-    def count(self, key: object, state: Json, delays: Delays) -> int:
-        if "failures" not in state or self._age(key, state) > delays.forget:
-            return 0
-        return int(state["failures"][0])
+    def failures(self, claim: Who | None) -> int:
+        return self._row(claim)[0]
 
-    def wait(self, key: object, state: Json, delays: Delays) -> float:
-        count = self.count(key, state, delays)
-        return max(0, delays.following(count) - self._age(key, state)) if count else 0
+    def wait(self, claim: Who | None) -> float:
+        """In seconds, rounded up to a tenth."""
+        failures, age = self._row(claim)
+        return math.ceil(10 * max(0, self._delays(claim).following(failures) - age)) / 10
 
-    def one_more(self, key: object, state: Json, delays: Delays) -> Json:
-        record = [self.count(key, state, delays) + 1, _boot(), time.monotonic()]
-        self._seen[key] = record, self._clock()
-        return state | {"failures": record}
+    def fail(self, claim: Who | None) -> None:
+        self._write(claim, "failures", self.failures(claim) + 1)
 
-    def _age(self, key: object, state: Json) -> float:
-        record = _, boot, uptime = state["failures"]
-        if key not in self._seen or self._seen[key][0] != record:
+    def succeed(self, claim: Who | None) -> None:
+        if "failures" in (state := self._backlog.state(claim)):
+            self._backlog.set_state(claim, {key: own for key, own in state.items() if key != "failures"})
+
+    def unblock(self, who: Who | None) -> None:
+        # Never the same twice, so that it also overtakes what a running policy has not saved.
+        self._backlog.set_state(who, {"unblocked": os.urandom(4).hex()})
+
+    def overhear(self) -> None:
+        self._write(None, "talk", round(self._talk() + 1, 3))
+
+    def share(self) -> float:
+        """Of the false accept rate, for the next hands-free attempt.
+
+        Without a phrase, a stranger who tries cannot be told from one who passes by, so a delay would lock
+        residents out. All that talk shares a few attempts' chances instead.
+        """
+        return min(1, _TALK_CHANCES / (self._talk() + 1))
+
+    def _talk(self) -> float:
+        amount, age = self._read(None, "talk")
+        return amount * math.exp(-age / _TALK_SECONDS)
+
+    def _delays(self, claim: Who | None) -> Delays:
+        return self._claimed if claim else self._hands_free
+
+    def _row(self, claim: Who | None) -> tuple[int, float]:
+        failures, age = self._read(claim, "failures")
+        return (int(failures) if age <= self._delays(claim).forget else 0), age
+
+    def _write(self, who: Who | None, key: str, amount: float) -> None:
+        record = [amount, _boot(), time.monotonic()]
+        self._times[who, key] = record, self._clock()
+        self._backlog.set_state(who, self._backlog.state(who) | {key: record})
+
+    def _read(self, who: Who | None, key: str) -> tuple[float, float]:
+        """The amount, and its age in seconds."""
+        if not (record := self._backlog.state(who).get(key)):
+            return 0, 0
+        amount, boot, uptime = record
+        if (who, key) not in self._times or self._times[who, key][0] != record:
             # After a reboot, only the time since then is known to have passed.
             age = time.monotonic() - (uptime if boot == _boot() and uptime <= time.monotonic() else 0)
-            self._seen[key] = record, self._clock() - age
-        return self._clock() - self._seen[key][1]
-
-
-def cleared(state: Json) -> Json:
-    return {key: value for key, value in state.items() if key != "failures"}
+            self._times[who, key] = record, self._clock() - age
+        return amount, self._clock() - self._times[who, key][1]

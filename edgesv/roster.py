@@ -11,12 +11,13 @@ from typing import NamedTuple
 from .choices import Setup
 from .container import Container, Part
 from .door import Evidence
-from .enrollment import Takes, normal_name
-from .errors import DamageError, UnknownPersonError
+from .enrollment import Takes
+from .errors import DamageError, EnrollmentError
 from .fused import FusedScorer
 from .ledger import Batch, Who
 from .listening import Speech
 from .model import MODEL, read_model
+from .names import normal_name, unknown_person
 from .scorers import Scorer, make_scorer
 from .store import SITE, Entry, Json, Person, Store, encode, timestamp
 
@@ -83,6 +84,16 @@ class Roster:
             known[name] = Who(name, entry.identity)
         return known[name]
 
+    def known_name(self, name: object) -> str:
+        """Unlike `who`, it finds a damaged person too, so that they can be removed."""
+        if not (normal := normal_name(name)) or not self.store.has(normal):
+            raise unknown_person(name)
+        return normal
+
+    def check_free(self, name: str, choices: str) -> None:
+        if self.store.has(name):
+            raise EnrollmentError(f"{name!r} is already enrolled; choose {choices}", "already_enrolled")
+
     def member(self, person: Person) -> Member:
         return Member(person, self._view().scorer.records(person.name))
 
@@ -93,7 +104,7 @@ class Roster:
         return self.store.read(SITE, "site") if names is None else scorer.site_of(names)
 
     def check(self) -> list[str]:
-        """Returns the names, sorted, if nothing is damaged."""
+        """Returns the names, sorted, if nothing is damaged but lines of the audit log."""
         names = sorted(self.member(person).person.name for person in self.store.people())
         self.store.check()
         return names
@@ -121,6 +132,7 @@ class Roster:
         entry, scorer = self.entry(name), self._change()
         takes.check_addition(scorer.enrolled(name) if isinstance(scorer, FusedScorer) else None)
         scorer.extend(name, takes.speech)
+        self._end_epoch(name)
         person = entry.person._replace(
             takes=entry.person.takes + len(takes.speech),
             speech_seconds=entry.person.speech_seconds + self.setup.seconds(takes.speech),
@@ -138,6 +150,14 @@ class Roster:
             return dict(json.loads(self.store.read(SITE, "policy")))
         return entry.state if (entry := self._still(who)) else {}
 
+    def states(self) -> dict[Who | None, Json]:
+        people = {Who(entry.person.name, entry.identity): entry.state for entry in self.store.entries()}
+        return {who: state for who, state in [(None, self.state(None)), *people.items()] if state}
+
+    def epoch(self, name: str) -> bytes:
+        owners = [owner for owner in (SITE, name) if self.store.has_record(owner, "epoch")]
+        return b"".join(self.store.read(owner, "epoch") for owner in owners)
+
     def apply(self, batch: Batch) -> None:
         named = {*batch.learn, *batch.seen, *batch.state, *(who for who, _ in batch.audit)}
         entries = {who: entry for who in named if who and (entry := self._still(who))}
@@ -149,12 +169,15 @@ class Roster:
         for owner, line in batch.audit:
             if owner is None or owner in entries:
                 self.store.log(owner.name if owner else SITE, line)
-        attempts = {who.name: heard for who, heard in batch.learn.items() if heard and who in entries}
-        if attempts and (learner := self._learner()):
+        if (attempts := self._to_learn(batch, batch.learn)) and (learner := self._learner()):
             learner.learn(attempts)
 
-    def unlearn(self, names: Sequence[str]) -> list[str]:
-        return learner.unlearn(names) if (learner := self._learner()) else []
+    def unlearn(self, name: str | None) -> list[str]:
+        """None is everyone."""
+        if not (learner := self._learner()):
+            return []
+        self._end_epoch(name or SITE)
+        return learner.unlearn([name] if name else [person.name for person in self.store.people()])
 
     def candidates(self, speech: Speech) -> list[str]:
         return self._view().scorer.candidates(speech)
@@ -162,10 +185,8 @@ class Roster:
     def compare(self, names: Sequence[str], speech: Speech, unsaved: Batch | None = None) -> Evidence:
         scorer = self._view().scorer
         if unsaved and isinstance(scorer, FusedScorer):
-            heard = {
-                who.name: own for who, own in unsaved.learn.items() if who.name in names and self._still(who)
-            }
-            return scorer.compare(names, speech, heard)
+            compared = [who for who in unsaved.learn if who.name in names]
+            return scorer.compare(names, speech, self._to_learn(unsaved, compared))
         return scorer.compare(names, speech)
 
     def comparable(self, names: Sequence[str], speech: Speech, unsaved: Batch | None) -> list[str]:
@@ -190,6 +211,17 @@ class Roster:
 
     def _still(self, who: Who) -> Entry | None:
         return entry if (entry := self.store.entry(who.name)) and entry.identity == who.identity else None
+
+    def _to_learn(self, batch: Batch, people: Iterable[Who]) -> dict[str, list[Speech]]:
+        return {
+            who.name: batch.learn[who]
+            for who in people
+            if batch.learn[who] and self._still(who) and batch.epochs.get(who) in (None, self.epoch(who.name))
+        }
+
+    def _end_epoch(self, owner: str) -> None:
+        """Voids what any policy has learnt of a person, or of everyone, and has yet to save."""
+        self.store.write(owner, "epoch", os.urandom(8))
 
     def _view(self) -> _View:
         store = self.store
@@ -217,10 +249,6 @@ class Roster:
         """A restore can bring another model or format into the same file."""
         if self.store.is_blank() or self.store.read(SITE, "settings") != self._settings:
             raise self.store.replaced()
-
-
-def unknown_person(name: object) -> UnknownPersonError:
-    return UnknownPersonError(f"nobody named {name!r} is enrolled")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ _INTERIOR, _LEAF = (2, 5), (10, 13)
 
 
 def wipe_slack(descriptor: int, page_bytes: int, roots: Iterable[object]) -> bool:
-    """The caller holds the exclusive lock. Returns whether anything was written."""
+    """The caller keeps other writers out. Returns whether anything was written."""
     waiting, wiped = [root for root in roots if isinstance(root, int)], False
     visited, pages = set(), os.fstat(descriptor).st_size // page_bytes
     while waiting:

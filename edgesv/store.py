@@ -19,6 +19,7 @@ APPLICATION_ID = b"ESV1"
 
 _BLOCK_BYTES = 1 << 15
 _AUDIT_TRIM = 100  # old lines go this many at a time, which spares most commits a page
+_DAMAGED_LINE = b'{"event":"damaged"}'
 _SCHEMA = (
     f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
@@ -73,7 +74,7 @@ def _is_intact(owner: object, key: object, checksum: object, data: object) -> bo
 
 
 class Store(Database):
-    """Use it inside `transaction`."""
+    """Use it inside `transaction`. A cursor with rows left keeps its lock, so bind none to a name."""
 
     def is_blank(self) -> bool:
         """True before the first enrolment. Refuses a file that is not a store of a known format."""
@@ -98,7 +99,7 @@ class Store(Database):
 
     def entries(self) -> list[Entry]:
         """In order of enrolment."""
-        rows = self._db.execute("SELECT name, position, checksum, data FROM people")
+        rows = self._db.execute("SELECT name, position, checksum, data FROM people").fetchall()
         entries = [self._entry(*row) for row in rows]
         self._check_everyone([entry.person.name for entry in entries])
         return sorted(entries)
@@ -188,25 +189,39 @@ class Store(Database):
 
     def audit_log(self, limit: int) -> list[Json]:
         query = "SELECT owner, checksum, data FROM audit ORDER BY position DESC LIMIT ?"
-        rows = self._db.execute(query, (limit,)).fetchall()
-        if not all(_is_intact(owner, "audit", checksum, data) for owner, checksum, data in rows):
-            raise self.damaged("a line of the audit log is altered")
-        return [json.loads(data) for *_, data in reversed(rows)]
+        return [
+            json.loads(data if _is_intact(owner, "audit", checksum, data) else _DAMAGED_LINE)
+            for owner, checksum, data in reversed(self._db.execute(query, (limit,)).fetchall())
+        ]
+
+    def audit_damage(self) -> DamageError | None:
+        if not (count := len(self._altered_lines())):
+            return None
+        return self.damaged(f"{count:,} line{'s' * (count > 1)} of the audit log cannot be read")
+
+    def mend_audit_log(self) -> None:
+        """Each altered line becomes one that says so."""
+        row = SITE, _checksum(SITE, "audit", _DAMAGED_LINE), _DAMAGED_LINE
+        query = "UPDATE audit SET owner = ?, checksum = ?, data = ? WHERE position = ?"
+        self._db.executemany(query, [(*row, position) for position in self._altered_lines()])
 
     def check(self) -> None:
-        """Reads every byte that matters, and raises at the first damage."""
+        """Reads every record and the file's structure, and raises at the first damage."""
         for owner, kind, checksum, data in self._db.execute(
             "SELECT owner, kind, checksum, data FROM records"
         ):
             if not _is_intact(owner, kind, checksum, data):
                 raise self.damaged_record(owner, kind)
-        self.audit_log(-1)
         if (found := self._db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
             raise self.damaged(found.splitlines()[-1])
 
     def damaged_record(self, owner: str, kind: str) -> DamageError:
         whose = f"of {owner!r}" if owner else "that everyone shares"
         return self.damaged(f"the {kind} record {whose} is missing or altered")
+
+    def _altered_lines(self) -> list[int]:
+        rows = self._db.execute("SELECT position, owner, checksum, data FROM audit").fetchall()
+        return [position for position, owner, *line in rows if not _is_intact(owner, "audit", *line)]
 
     def _entry(self, name: str, position: Any, checksum: Any, data: Any) -> Entry:
         if not _is_intact(name, position, checksum, data):

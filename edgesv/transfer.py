@@ -17,10 +17,10 @@ from .container import MALFORMED, Archive, Kind, Part, pack, write
 from .database import file_header
 from .door import Records
 from .durable import replacing
-from .enrollment import normal_name
-from .errors import EnrollmentError, Error, ExportError
+from .errors import Error, ExportError
 from .handle import Handle
 from .model import MODEL, parse_model
+from .names import normal_name
 from .roster import Member, Roster, temporary_roster
 from .store import SITE, Person, encode, is_timestamp
 from .systems import MODES, SYSTEMS
@@ -87,9 +87,8 @@ def import_people(handle: Handle, path: Path, replace: bool) -> list[str]:
         with handle.creating(setup) as roster:
             if difference := roster.setup.difference(setup):
                 raise ExportError(f"{file.source} does not suit {roster.store.label}, which has {difference}")
-            if not replace and (name := next(filter(roster.store.has, names), None)):
-                taken = f"{name!r} is already enrolled; choose to replace them"
-                raise EnrollmentError(taken, "already_enrolled")
+            for name in [] if replace else names:
+                roster.check_free(name, "to replace them")
             roster.admit(export.members())
     return sorted(names)
 

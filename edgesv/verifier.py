@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Self
 from .choices import Setup
 from .core import Frontend
 from .decision import Decision
-from .enrollment import Takes, check_name, normal_name
-from .errors import EnrollmentError, Error
+from .enrollment import Takes
+from .errors import Error, warn
 from .folders import recordings
 from .handle import Handle, check_agreement
 from .ledger import Batch, Ruling, Who
 from .listening import Audio, FilePath, Listener, Speech, is_number, listen
 from .model import load_model
+from .names import check_name, unknown_person
 from .paths import as_path, store_path
-from .roster import Roster, unknown_person
 from .ruling import rule
 from .sessions import Attempt, Enrollment
 from .store import AUDIT_LINES, Json, Person
@@ -27,6 +27,8 @@ from .threshold import REFERENCE_RATE, check_false_accept_rate
 
 if TYPE_CHECKING:
     from .calibration import Calibration
+
+_IF_TAKEN = "to add to them or to replace them"
 
 
 class Verifier:
@@ -125,19 +127,30 @@ class Verifier:
     def remove(self, name: str) -> None:
         """Erases the person, and their share of what the door has learnt."""
         with self._handle.transaction(write=True) as roster:
-            roster.remove(_known_name(roster, name))
+            roster.remove(roster.known_name(name))
+
+    def unlearn(self, name: str | None = None) -> list[str]:
+        """Puts a person, or everyone, back as they enrolled. Returns those who had learnt anything."""
+        with self._handle.transaction(write=True) as roster:
+            return roster.unlearn(None if name is None else roster.known_name(name))
 
     def check(self) -> list[str]:
         """Reads the whole store, and raises if any of it is damaged. Returns the names."""
         with self._handle.transaction() as roster:
-            return roster.check()
+            names = roster.check()
+            if damage := roster.store.audit_damage():
+                raise damage
+        return names
 
-    def backup(self, path: FilePath) -> list[str]:
-        """Writes a checked copy of the store, for `edgesv.restore`. Returns the names in it."""
+    def backup(self, path: FilePath, *, on_damage: Callable[[Error], None] = warn) -> list[str]:
+        """Writes a checked copy of the store, for `edgesv.restore`. Returns the names in it.
+
+        Altered lines in the audit log do not stop it: the copy marks them, and `on_damage` is told.
+        """
         from .backup import back_up
 
         with self._handle.lock:
-            return back_up(self._handle.require().store, as_path(path))
+            return back_up(self._handle.require().store, as_path(path), on_damage)
 
     def export(self, path: FilePath, names: Iterable[str] | None = None) -> list[str]:
         """Writes these people, or everyone, with the model, for another door. Returns their names."""
@@ -176,10 +189,15 @@ class Verifier:
         """The streaming form of `hear`."""
         return Listener(self._handle.require().setup.frontend, rate)
 
-    def decide(self, claim: str | None, speech: Speech, unsaved: Batch | None = None) -> Ruling:
-        """Verifies a claim, or with None identifies, as if people had learnt `unsaved`. It writes nothing."""
+    def decide(
+        self, claim: str | None, speech: Speech, unsaved: Batch | None = None, share: float = 1
+    ) -> Ruling:
+        """Verifies a claim, or with None identifies, as if people had learnt `unsaved`. It writes nothing.
+
+        `share` is how much of the false accept rate this attempt may use.
+        """
         with self._handle.transaction() as roster:
-            return rule(roster, claim, speech, self._rate, unsaved)
+            return rule(roster, claim, speech, share * self._rate, unsaved)
 
     def who(self, name: str) -> Who:
         """Raises UnknownPersonError if there is no such person."""
@@ -194,9 +212,12 @@ class Verifier:
     def states(self) -> dict[Who | None, Json]:
         """Every state that is not empty. It reads the whole list of people."""
         with self._handle.transaction() as roster:
-            found: dict[Who | None, Json] = {None: roster.state(None)}
-            found |= {Who(entry.person.name, entry.identity): entry.state for entry in roster.store.entries()}
-        return {who: state for who, state in found.items() if state}
+            return roster.states()
+
+    def epoch(self, who: Who) -> bytes:
+        """It changes when a person's voice starts afresh, by `unlearn` or by added takes."""
+        with self._handle.transaction() as roster:
+            return roster.epoch(who.name)
 
     def commit(self, batch: Batch) -> None:
         """All of it is on flash when this returns, or none of it if this raises."""
@@ -205,20 +226,11 @@ class Verifier:
                 roster.apply(batch)
 
     def audit_log(self, limit: int = AUDIT_LINES) -> list[Json]:
-        """The last lines, oldest first."""
+        """The last lines, oldest first. An altered one reads {"event": "damaged"}."""
         if not isinstance(limit, int) or abs(limit) > sys.maxsize:
             raise Error(f"the limit must be a number of lines, not {limit!r}")
         with self._handle.transaction() as roster:
             return roster.store.audit_log(limit)
-
-    def unlearn(self, name: str | None = None) -> list[str]:
-        """Puts a person, or everyone, back as they enrolled. Returns those who had learnt anything."""
-        with self._handle.transaction(write=True) as roster:
-            everyone = name is None
-            names = (
-                [person.name for person in roster.store.people()] if everyone else [_known_name(roster, name)]
-            )
-            return roster.unlearn(names)
 
     def _decide(self, claim: str | None, speech: Speech) -> Decision:
         return self.decide(claim, speech).decision
@@ -227,20 +239,25 @@ class Verifier:
         name = check_name(name)
         if replace and add:
             raise Error("choose either to add to a person or to replace them")
-        if add or self._handle.find():
+        if add or self._handle.find():  # now, before anyone speaks in vain
             with self._handle.transaction() as roster:
-                _known_name(roster, name) if add else _is_taken(roster, name, replace)
+                if add:
+                    roster.known_name(name)
+                elif not replace:
+                    roster.check_free(name, _IF_TAKEN)
         return name
 
     def _save(self, name: str, replace: bool, add: bool, takes: Takes) -> Person:
         if add:
             with self._handle.transaction(write=True) as roster:
-                return roster.extend(_known_name(roster, name), takes)
+                return roster.extend(name, takes)
         takes.check_new()
         with self._handle.creating(takes.setup) as roster:
             if roster.setup is not takes.setup:  # another process created the store in the meantime
                 check_agreement(roster, takes.setup)
-            if _is_taken(roster, name, replace):
+            if not replace:
+                roster.check_free(name, _IF_TAKEN)
+            elif roster.store.has(name):
                 roster.remove(name)
             return roster.add(name, takes.speech)
 
@@ -252,21 +269,6 @@ def _each_take(takes: Iterable[Audio] | FilePath) -> Iterator[Audio]:
             yield from recordings(Path(take), required=True)
         else:
             yield take  # type: ignore[misc]
-
-
-def _known_name(roster: Roster, name: object) -> str:
-    if not (normal := normal_name(name)) or not roster.store.has(normal):
-        raise unknown_person(name)
-    return normal
-
-
-def _is_taken(roster: Roster, name: str, replace: bool) -> bool:
-    taken = roster.store.has(name)
-    if taken and not replace:
-        raise EnrollmentError(
-            f"{name!r} is already enrolled; choose to add to them or to replace them", "already_enrolled"
-        )
-    return taken
 
 
 def _claim(name: str | None) -> str:

@@ -1,3 +1,5 @@
+import json
+import os
 import threading
 
 import pytest
@@ -7,6 +9,7 @@ from stores import decisions, execute, spoil
 import edgesv
 from edgesv import DamageError, StoreError, UnknownPersonError, Verifier
 from edgesv.cli import main
+from edgesv.ledger import Batch
 
 
 @pytest.fixture
@@ -57,6 +60,38 @@ def test_damage_spreads_neither_to_a_backup_nor_from_one(door, store, copy):
         edgesv.restore(store, copy)
     assert copy.read_bytes() == good
     assert sorted(store.parent.iterdir()) == [copy, store]
+
+
+def test_an_altered_audit_line_is_reported_and_blocks_nothing(door, store, copy, capsys):
+    door.commit(Batch(audit=[(None, {"n": n}) for n in range(3)]))
+    execute(store, "UPDATE audit SET data = x'00' WHERE position = 2")
+    lines, before, reports = [{"n": 0}, {"event": "damaged"}, {"n": 2}], decisions(door), []
+    assert door.audit_log() == lines
+    with pytest.raises(DamageError, match="1 line of the audit log"):
+        door.check()
+    assert edgesv.restore(store, copy, on_damage=reports.append) == ["cori", "john"]
+    assert [type(report) for report in reports] == [DamageError]
+    assert main(["backup", str(copy), "--store", str(store), "--json"]) == 0
+    assert "1 line of the audit log" in json.loads(capsys.readouterr().out)["damage"]
+    edgesv.restore(copy, store)
+    assert (door.check(), door.audit_log(), decisions(door)) == (["cori", "john"], lines, before)
+
+
+@pytest.mark.parametrize("suffix", ["-journal", "-wal"])
+def test_a_copy_never_meets_another_file_s_journal(door, copy, tmp_path, suffix):
+    (stale := tmp_path / f"new{suffix}").write_bytes(b"of a store that was deleted")
+    with pytest.raises(edgesv.Error, match=suffix):
+        door.backup(tmp_path / "new")
+    edgesv.restore(copy, tmp_path / "new", force=True)
+    assert not stale.exists()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write another user's store")
+def test_root_s_restore_leaves_the_store_to_its_owner(store, copy):
+    store.write_bytes(b"lost")
+    os.chown(store, 1234, 5678)
+    edgesv.restore(copy, store, force=True)
+    assert (store.stat().st_uid, store.stat().st_gid) == (1234, 5678)
 
 
 def test_a_mistyped_path_destroys_nothing(door, store, copy, tmp_path):

@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -29,6 +31,24 @@ def test_removal_leaves_no_bytes_and_no_influence(store, system):
         assert not any(trace in left and trace not in earlier for trace in traces[:3] + traces[3::4])
         assert list(store.parent.iterdir()) == [store]
         assert decisions(door) == before
+
+
+def test_a_store_that_another_program_put_in_wal_mode_still_forgets(door, store):
+    execute(store, "PRAGMA journal_mode = WAL")
+    door.enroll("unmistakable", STRANGER[:3])
+    door.remove("unmistakable")
+    assert not any(b"unmistakable" in path.read_bytes() for path in store.parent.iterdir())
+
+
+def test_the_door_decides_while_a_removal_wipes(door, store, monkeypatch):
+    def verify_meanwhile(*_):
+        command = [sys.executable, "-m", "edgesv", "verify", "john", JOHN[3], "--store", store]
+        statuses.append(subprocess.run(command, capture_output=True).returncode)
+
+    statuses = []
+    monkeypatch.setattr(database, "wipe_slack", verify_meanwhile)
+    door.remove("cori")
+    assert statuses == [0]
 
 
 def test_removing_the_first_person_takes_them_out_of_the_site(door, tmp_path):

@@ -1,10 +1,9 @@
 import json
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import pytest
 from helpers import CORI, JOHN, RATE, STRANGER, hiss, other_words, read
+from stores import execute
 
 import edgesv
 from edgesv import lockout
@@ -170,6 +169,81 @@ def test_what_waits_never_reaches_a_names_next_owner(door, policy, sure):
     assert door.verify("cori", ATTEMPT).score == score
 
 
+@pytest.mark.parametrize(
+    ("change", "learns"),
+    [
+        (lambda other: edgesv.Policy(other).unlearn("john"), True),
+        (lambda other: other.unlearn("cori"), False),
+        (lambda other: other.unlearn(), False),
+        (lambda other: other.enroll("cori", [(read(ATTEMPT)[RATE // 4 :], RATE)], add=True), False),
+    ],
+)
+def test_what_waits_is_dropped_only_if_that_person_starts_afresh(door, store, policy, sure, change, learns):
+    assert policy.verify("cori", ATTEMPT).learnt
+    with edgesv.Verifier(store) as other:
+        change(other)
+    assert (policy.verify("cori", ATTEMPT, learn=False).score != door.verify("cori", ATTEMPT).score) == learns
+    policy.close()
+    assert door.unlearn() == ["cori"] * learns
+    assert policy.verify("cori", ATTEMPT).learnt
+    policy.close()
+    assert door.unlearn() == ["cori"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["people SET checksum = 0 WHERE name = 'cori'", "records SET checksum = 0 WHERE owner = 'cori'"],
+)
+def test_one_damaged_person_stops_nobody_else_s_writes(door, store, sure, damage):
+    policy = edgesv.Policy(door, on_error=(errors := []).append)
+    assert policy.verify("cori", ATTEMPT).learnt
+    assert policy.verify("john", JOHN[3], learn=False).unlock
+    execute(store, f"UPDATE {damage}")
+    policy.close()
+    assert door.audit_log()[-1]["name"] == "john"
+    assert "'cori'" in str(errors[0])
+
+
+@pytest.fixture
+def free_door(store):
+    with edgesv.Verifier(store, mode="free") as door:
+        door.enroll("cori", CORI[:3])
+        move_threshold(door, door.identify(ATTEMPT).score - 2 * decade(door))
+        yield door
+
+
+VOICE_ALONE = edgesv.PolicySettings(unlock_by_voice_alone=True, learn=False)
+
+
+def test_without_a_phrase_more_talk_gives_few_more_chances_and_locks_nobody_out(free_door, clock):
+    def chances(verdict):
+        return 10 ** ((usual - verdict.threshold) / decade(free_door))
+
+    usual, talk = free_door.identify(ATTEMPT).threshold, (read(JOHN[0]), RATE)
+    policy = edgesv.Policy(free_door, VOICE_ALONE, clock=clock)
+    verdicts = [policy.identify(talk) for _ in range(400)]
+    assert {(one.outcome, one.wait_seconds) for one in verdicts} == {("reject", 0)}
+    assert verdicts[19].threshold == usual
+    assert sum(map(chances, verdicts)) < 85
+    assert policy.verify("cori", ATTEMPT).threshold == usual
+    assert policy.identify(ATTEMPT).unlock
+    assert len(policy.audit_log()) == 2
+    restarted = edgesv.Policy(free_door, VOICE_ALONE)
+    assert chances(restarted.identify(ATTEMPT)) == pytest.approx(0.05, rel=0.01)
+    clock.now += 4 * 3600
+    assert policy.identify(talk).threshold == usual
+
+
+def test_talk_costs_nothing_where_it_cannot_unlock_or_after_an_unblock(free_door):
+    usual = free_door.identify(ATTEMPT).threshold
+    for settings, raised in (None, False), (VOICE_ALONE, True):
+        policy = edgesv.Policy(free_door, settings)
+        assert ([policy.identify(JOHN[0]) for _ in range(25)][-1].threshold > usual) == raised
+    for _ in range(2):
+        edgesv.Policy(free_door).unblock()
+        assert [policy.identify(JOHN[0]) for _ in range(25)][0].threshold == usual
+
+
 def test_lock_outs_hold_when_the_store_cannot_be_written(door, monkeypatch):
     def refuse(_):
         raise edgesv.StoreError("the disk is full")
@@ -216,8 +290,7 @@ def test_a_locked_out_name_cannot_come_in_hands_free(door):
 
 def test_one_damaged_person_gives_a_stranger_no_free_tries(door, store):
     move_threshold(door, door.verify("cori", ATTEMPT).score + 2 * decade(door))
-    with closing(sqlite3.connect(store)) as db, db:
-        db.execute("UPDATE records SET checksum = 0 WHERE owner = 'john' AND kind = 'print'")
+    execute(store, "UPDATE records SET checksum = 0 WHERE owner = 'john' AND kind = 'print'")
     with edgesv.Verifier(store) as reopened, edgesv.Policy(reopened) as policy:
         for _ in range(5):
             with pytest.raises(edgesv.DamageError, match="john"):

@@ -172,6 +172,23 @@ def test_a_full_disk_or_a_held_lock_leaves_the_last_good_state(door, store, monk
     assert (door.check(), door.identify(JOHN[3])) == (["cori", "john"], expected)
 
 
+def test_an_error_that_is_kept_holds_no_lock(door, store, monkeypatch):
+    execute(store, "UPDATE people SET checksum = 0 WHERE name = 'cori'")
+    door.enroll("third", STRANGER[:3])
+    with pytest.raises(DamageError) as kept:
+        door.people()
+    monkeypatch.setattr(database, "_BUSY_SECONDS", 0)
+    with Verifier(store) as operator:
+        operator.remove("cori")
+    assert "'cori'" in str(kept.value)
+
+
+def test_too_old_an_sqlite_is_not_taken_for_damage(door, store, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(StoreError, match=r"needs SQLite 3\.24"):
+        Verifier(store)
+
+
 def test_names_stay_text_and_match_after_normalisation(door):
     names = ["'; DROP TABLE people;--", '../"a"/%s\\', "007", "7", "1e3", "李 🚪", "Zo\u00eb"]
     for name in names:
