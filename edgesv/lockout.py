@@ -13,7 +13,7 @@ from .backlog import Backlog
 from .ledger import Who
 
 _TALK_SECONDS = 3600  # over which talk fades
-_TALK_CHANCES = 20  # what that much talk is worth, in attempts
+_TALK_CHANCES = 60  # what that much talk is worth, in attempts
 
 
 class Delays(NamedTuple):

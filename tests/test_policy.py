@@ -223,13 +223,13 @@ def test_without_a_phrase_more_talk_gives_few_more_chances_and_locks_nobody_out(
     policy = edgesv.Policy(free_door, VOICE_ALONE, clock=clock)
     verdicts = [policy.identify(talk) for _ in range(400)]
     assert {(one.outcome, one.wait_seconds) for one in verdicts} == {("reject", 0)}
-    assert verdicts[19].threshold == usual
-    assert sum(map(chances, verdicts)) < 85
+    assert verdicts[59].threshold == usual
+    assert sum(map(chances, verdicts)) < 175
     assert policy.verify("cori", ATTEMPT).threshold == usual
     assert policy.identify(ATTEMPT).unlock
     assert len(policy.audit_log()) == 2
     restarted = edgesv.Policy(free_door, VOICE_ALONE)
-    assert chances(restarted.identify(ATTEMPT)) == pytest.approx(0.05, rel=0.01)
+    assert chances(restarted.identify(ATTEMPT)) == pytest.approx(0.15, rel=0.01)
     clock.now += 4 * 3600
     assert policy.identify(talk).threshold == usual
 
@@ -238,10 +238,10 @@ def test_talk_costs_nothing_where_it_cannot_unlock_or_after_an_unblock(free_door
     usual = free_door.identify(ATTEMPT).threshold
     for settings, raised in (None, False), (VOICE_ALONE, True):
         policy = edgesv.Policy(free_door, settings)
-        assert ([policy.identify(JOHN[0]) for _ in range(25)][-1].threshold > usual) == raised
+        assert ([policy.identify(JOHN[0]) for _ in range(62)][-1].threshold > usual) == raised
     for _ in range(2):
         edgesv.Policy(free_door).unblock()
-        assert [policy.identify(JOHN[0]) for _ in range(25)][0].threshold == usual
+        assert [policy.identify(JOHN[0]) for _ in range(62)][0].threshold == usual
 
 
 def test_lock_outs_hold_when_the_store_cannot_be_written(door, monkeypatch):
