@@ -369,6 +369,10 @@ typedef struct {
     uint32_t mode, people;
 } esv_export_settings;
 
+/* Checks an export's "door" and "names" parts against each other. esv_export_read does too. */
+esv_status esv_export_check(const esv_export_settings *door, size_t door_size, const char *names,
+                            size_t names_size);
+
 /* What esv_door_init, esv_shortlist and esv_compare need of an export. */
 typedef struct {
     esv_fusion fusion; /* the mode's, with the threshold shifted. Give esv_threshold_at 1 for `people` */

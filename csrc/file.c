@@ -79,6 +79,16 @@ esv_status esv_model_read(const void *file, esv_model *model) {
     return !model->network || size == ESV_NETWORK_WEIGHTS * sizeof(float) ? ESV_OK : ESV_DAMAGED;
 }
 
+esv_status esv_export_check(const esv_export_settings *door, size_t door_size, const char *names,
+                            size_t names_size) {
+    if (door_size != sizeof *door || door->mode >= ESV_MODE_COUNT || door->people > INT32_MAX ||
+        !esv_within(door->threshold_shift, -1e6, 1e6))
+        return ESV_DAMAGED;
+    size_t count = 0;
+    for (size_t at = 0; at < names_size; at++) count += !names[at];
+    return count != door->people || (names_size && names[names_size - 1]) ? ESV_DAMAGED : ESV_OK;
+}
+
 esv_status esv_export_read(const void *file, const esv_gmm *ubm, esv_export *view) {
     *view = (esv_export){0};
     esv_model model;
@@ -86,12 +96,12 @@ esv_status esv_export_read(const void *file, const esv_gmm *ubm, esv_export *vie
     if (status) return status;
     if (ubm->components != model.settings->components || ubm->dims != 2 * model.settings->frontend.cepstra)
         return ESV_INVALID;
-    size_t size, step = esv_person_size(ubm), names = 0;
+    size_t size, names_size, step = esv_person_size(ubm);
     const esv_export_settings *door = esv_file_part(file, "door", &size);
-    if (size != sizeof *door || door->mode >= ESV_MODE_COUNT || door->people > INT32_MAX ||
-        !esv_within(door->threshold_shift, -1e6, 1e6))
-        return ESV_DAMAGED;
-    esv_export found = {.mode = (esv_mode)door->mode, .count = (int32_t)door->people, .step = step};
+    const char *names = esv_file_part(file, "names", &names_size);
+    if ((status = esv_export_check(door, size, names, names_size))) return status;
+    esv_export found = {
+        .mode = (esv_mode)door->mode, .count = (int32_t)door->people, .step = step, .names = names};
     found.fusion = model.settings->fusion[door->mode];
     found.fusion.threshold.level = (float)(found.fusion.threshold.level + door->threshold_shift);
     found.site = esv_file_part(file, "site", &size);
@@ -99,9 +109,6 @@ esv_status esv_export_read(const void *file, const esv_gmm *ubm, esv_export *vie
     if (size != esv_site_size(ubm)) return ESV_DAMAGED;
     found.people = esv_file_part(file, "people", &size);
     if (size % step || size / step != door->people) return ESV_DAMAGED;
-    found.names = esv_file_part(file, "names", &size);
-    for (size_t at = 0; at < size; at++) names += !found.names[at];
-    if (names != door->people || (size && found.names[size - 1])) return ESV_DAMAGED;
     *view = found;
     return ESV_OK;
 }

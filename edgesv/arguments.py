@@ -45,7 +45,7 @@ def _add_attempt(parser: argparse.ArgumentParser) -> None:
 def _add_training(parser: argparse.ArgumentParser) -> None:
     layout = "one speaker's recordings, or a folder for each speaker"
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help=layout)
-    parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the model to write")
+    parser.add_argument("--out", required=True, metavar="FILE", help="the model to write")
     parser.add_argument("--recipe", choices=RECIPES, default="default", help="front end and priors")
     parser.add_argument("--components", type=int, metavar="N", help="Gaussians (default: the recipe's)")
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model (default: 0)")
@@ -163,6 +163,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 def _parse(arguments: Sequence[str], defaults: dict[str, object]) -> argparse.Namespace:
     """argparse closes an optional positional at the first option, and leaves over what follows that."""
     parser = _parser(arguments[0] if arguments else "", defaults)
+    if arguments and arguments[0].split("=")[0] in ("--store", "--config", "--json"):
+        parser.error(f"{arguments[0]} goes after the command's name")
     args, rest = parser.parse_known_args(arguments)
     marker = rest.index("--") if "--" in rest else len(rest)
     if not any(word.startswith("-") for word in rest[:marker]):

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 
 from .choices import Setup
+from .container import check_target
 from .core import BEST_KERNEL
 from .decision import EXPLANATIONS, Decision
-from .errors import Error
+from .errors import Error, ModelError
+from .folders import AUDIO_SUFFIXES
 from .live.commands import microphone_attempt, microphone_enroll
-from .model import load_model
+from .model import MODEL, load_model
+from .paths import file_path
 from .result import EXIT_STATUS, Result
 from .settings import RECIPES, Priors
 from .systems import DEFAULT_SYSTEM, MODES
@@ -40,6 +43,8 @@ def _is_live(args: Namespace, files: object) -> bool:
 
 
 def enroll(args: Namespace) -> Result:
+    if args.name.lower().endswith(tuple(AUDIO_SUFFIXES)) and os.path.lexists(args.name):
+        raise Error(f"{args.name!r} is a recording; give the person's name first")
     with Verifier(args.store, mode=args.mode, system=args.system, model=args.model) as door:
         if _is_live(args, args.files):
             person = microphone_enroll(door, args)
@@ -64,12 +69,15 @@ def identify(args: Namespace) -> Result:
 
 
 def list_people(args: Namespace) -> Result:
+    from unicodedata import east_asian_width
+
     with Verifier(args.store) as door:
         people = door.details()
-    width = max((len(person.name) for person in people), default=0)
+    widths = {name: sum(1 + (east_asian_width(letter) in "WF") for letter in name) for name, *_ in people}
+    widest = max(widths.values(), default=0)
     lines = [
-        f"{name:{width}}  enrolled {enrolled_at}  last seen {last_seen or 'never':20}  "
-        f"{_count(takes, 'take')}, {seconds:.1f} s of speech"
+        f"{name}{' ' * (widest - widths[name])}  enrolled {enrolled_at}  "
+        f"last seen {last_seen or 'never':20}  {_count(takes, 'take')}, {seconds:.1f} s of speech"
         for name, enrolled_at, takes, seconds, last_seen in people
     ]
     return Result("\n".join(lines) or "nobody is enrolled", [person._asdict() for person in people])
@@ -137,8 +145,7 @@ def demo(_: Namespace) -> Result:
 def train(args: Namespace) -> Result:
     from . import training
 
-    if os.path.isdir(args.out):
-        raise Error(f"--out names a folder, {os.fspath(args.out)!r}; give a file name")
+    check_target(out := file_path(args.out, ModelError), MODEL)
     recipe = RECIPES[args.recipe]
     given = {
         prior.name: value
@@ -147,8 +154,8 @@ def train(args: Namespace) -> Result:
     }
     components = recipe.components if args.components is None else args.components
     recipe = replace(recipe, components=components, priors=replace(recipe.priors, **given))
-    model, summary = training.train(args.folders, recipe, args.out.parent, args.seed, args.tau == "auto")
-    model.save(args.out)
+    model, summary = training.train(args.folders, recipe, out.parent, args.seed, args.tau == "auto")
+    model.save(out)
     lines = [
         f"wrote {args.out}: {summary.components} Gaussians from "
         f"{summary.speech_seconds / 60:.1f} minutes of speech "
@@ -160,7 +167,7 @@ def train(args: Namespace) -> Result:
         rates = ", ".join(f"{tau:g}: {eer:.2f}%" for tau, eer in summary.eer_by_tau.items())
         lines.append(f"chose tau = {summary.tau:g}; cross-validated equal error rates: {rates}")
     lines.append("its thresholds are estimates; check them on your door with `edgesv evaluate`")
-    return Result("\n".join(lines), {"model": os.fspath(args.out), **asdict(summary)})
+    return Result("\n".join(lines), {"model": args.out, **asdict(summary)})
 
 
 def evaluate(args: Namespace) -> Result:

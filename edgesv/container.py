@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from .binding import Bytes, aligned_bytes, ffi, lib
+from .database import file_header
 from .errors import Error
 
 Part = bytes | bytearray | memoryview
@@ -92,6 +93,12 @@ class Archive:
             if len(data) < len(place) or os.fstat(self._file.fileno()).st_mtime_ns != self._written_at:
                 raise self._kind.error(f"{self.source} changed while it was being read")
         return data
+
+
+def check_target(path: Path, kind: Kind) -> None:
+    """A mistyped name must not destroy a file of another kind."""
+    if (old := file_header(path)) and not old.startswith(kind.magic):
+        raise kind.error(f"{os.fspath(path)!r} exists and is not an edgesv {kind.noun}; choose another name")
 
 
 def write(file: BinaryIO, kind: Kind, parts: Mapping[str, Part | Iterator[Part]]) -> None:

@@ -24,7 +24,7 @@ _PRAGMAS = (
     "cache_spill = 2000",  # a spill costs a sync and locks readers out
 )
 # Our statements are fixed, so one that fails to compile or breaks a constraint has met a damaged schema.
-_DAMAGE = {"CORRUPT", "NOTADB", "ERROR", "CONSTRAINT", "MISMATCH", "TOOBIG"}
+_DAMAGE = {"CORRUPT", "ERROR", "CONSTRAINT", "MISMATCH", "TOOBIG"}
 _CAUSES = {
     "BUSY": f"another process has kept it locked for {_BUSY_SECONDS} s",
     "CANTOPEN": "it or its journal cannot be opened; check the permissions and the free space",
@@ -183,6 +183,8 @@ class Database:
             raise self.damaged("its schema cannot be read") from None
         except sqlite3.Error as error:
             name, text = getattr(error, "sqlite_errorname", "_"), str(error)
+            if name == "SQLITE_NOTADB":
+                raise DamageError(f"{self.label} is another kind of file, or its header is damaged") from None
             if (family := name.split("_")[1] if "_" in name else "") in _DAMAGE:
                 raise self.damaged(text) from None
             raise self._unusable(_CAUSES.get(name) or _CAUSES.get(family, _one_line(text))) from None

@@ -13,10 +13,15 @@ def as_path(path: FilePath) -> Path:
     return Path(text)
 
 
+def file_path(path: FilePath, error: type[Error]) -> Path:
+    """Path would drop a final slash, and write a file where a folder was meant."""
+    if os.path.isdir(file := as_path(path)) or os.fsdecode(path).endswith(os.sep):
+        raise error(f"{os.fsdecode(path)!r} names a folder; give a file name")
+    return file
+
+
 def store_path(path: FilePath) -> Path:
-    absolute = as_path(path).absolute()
-    if os.fsdecode(path).endswith(os.sep) or os.path.isdir(absolute):
-        raise StoreError(f"{os.fsdecode(path)!r} names a folder; a store is a file")
+    absolute = file_path(path, StoreError).absolute()
     if not os.path.isdir(absolute.parent):
         raise StoreError(f"the store's folder {os.fspath(absolute.parent)!r} does not exist")
     return absolute

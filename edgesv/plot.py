@@ -37,7 +37,7 @@ def save_det(path: Path, title: str, curves: Mapping[str, Trials], threshold: fl
     for label, trials in curves.items():
         accepted, rejected = trials.curve()
         axes.step(
-            _probit(np.append(1, accepted)),
+            np.maximum(_probit(np.append(1, accepted)), x_ticks[0]),  # 0% has no place on this scale
             _probit(np.append(0, rejected)),
             label=f"{label}: EER {trials.eer():.2f}%",
             where="pre",

@@ -14,12 +14,12 @@ from .door import Evidence
 from .enrollment import Takes
 from .errors import DamageError, EnrollmentError
 from .fused import FusedScorer
-from .ledger import Batch, Who
+from .ledger import Batch, Ledger, Who
 from .listening import Speech
 from .model import MODEL, read_model
 from .names import normal_name, unknown_person
 from .scorers import Scorer, make_scorer
-from .store import SITE, Entry, Json, Person, Store, encode, timestamp
+from .store import SITE, Entry, Person, Store, encode, timestamp
 
 
 class Member(NamedTuple):
@@ -44,7 +44,7 @@ class Roster:
     """Call it inside one of the store's transactions."""
 
     def __init__(self, store: Store, setup: Setup) -> None:
-        self.store, self.setup = store, setup
+        self.store, self.setup, self.ledger = store, setup, Ledger(store)
         self._settings = store.read(SITE, "settings")
         self._cached: _View | None = None
         self._revision = -1
@@ -132,7 +132,7 @@ class Roster:
         entry, scorer = self.entry(name), self._change()
         takes.check_addition(scorer.enrolled(name) if isinstance(scorer, FusedScorer) else None)
         scorer.extend(name, takes.speech)
-        self._end_epoch(name)
+        self.ledger.end_epoch(name)
         person = entry.person._replace(
             takes=entry.person.takes + len(takes.speech),
             speech_seconds=entry.person.speech_seconds + self.setup.seconds(takes.speech),
@@ -145,38 +145,16 @@ class Roster:
         self.store.erase(name)
         scorer.forget(name)
 
-    def state(self, who: Who | None) -> Json:
-        if who is None:
-            return dict(json.loads(self.store.read(SITE, "policy")))
-        return entry.state if (entry := self._still(who)) else {}
-
-    def states(self) -> dict[Who | None, Json]:
-        people = {Who(entry.person.name, entry.identity): entry.state for entry in self.store.entries()}
-        return {who: state for who, state in [(None, self.state(None)), *people.items()] if state}
-
-    def epoch(self, name: str) -> bytes:
-        owners = [owner for owner in (SITE, name) if self.store.has_record(owner, "epoch")]
-        return b"".join(self.store.read(owner, "epoch") for owner in owners)
-
     def apply(self, batch: Batch) -> None:
-        named = {*batch.learn, *batch.seen, *batch.state, *(who for who, _ in batch.audit)}
-        entries = {who: entry for who in named if who and (entry := self._still(who))}
-        for who, entry in entries.items():
-            person = entry.person._replace(last_seen=batch.seen.get(who, entry.person.last_seen))
-            self.store.update(entry._replace(person=person, state=batch.state.get(who, entry.state)))
-        if None in batch.state:
-            self.store.write(SITE, "policy", encode(batch.state[None]))
-        for owner, line in batch.audit:
-            if owner is None or owner in entries:
-                self.store.log(owner.name if owner else SITE, line)
-        if (attempts := self._to_learn(batch, batch.learn)) and (learner := self._learner()):
+        self.ledger.keep(batch)
+        if (attempts := self.ledger.lessons(batch, batch.learn)) and (learner := self._learner()):
             learner.learn(attempts)
 
     def unlearn(self, name: str | None) -> list[str]:
         """None is everyone."""
         if not (learner := self._learner()):
             return []
-        self._end_epoch(name or SITE)
+        self.ledger.end_epoch(name or SITE)
         return learner.unlearn([name] if name else [person.name for person in self.store.people()])
 
     def candidates(self, speech: Speech) -> list[str]:
@@ -186,7 +164,7 @@ class Roster:
         scorer = self._view().scorer
         if unsaved and isinstance(scorer, FusedScorer):
             compared = [who for who in unsaved.learn if who.name in names]
-            return scorer.compare(names, speech, self._to_learn(unsaved, compared))
+            return scorer.compare(names, speech, self.ledger.lessons(unsaved, compared))
         return scorer.compare(names, speech)
 
     def comparable(self, names: Sequence[str], speech: Speech, unsaved: Batch | None) -> list[str]:
@@ -208,20 +186,6 @@ class Roster:
     def threshold(self, false_accept_rate: float) -> float:
         view = self._view()
         return view.setup.threshold(false_accept_rate, view.count if self.setup.parts.rises_in_a_crowd else 1)
-
-    def _still(self, who: Who) -> Entry | None:
-        return entry if (entry := self.store.entry(who.name)) and entry.identity == who.identity else None
-
-    def _to_learn(self, batch: Batch, people: Iterable[Who]) -> dict[str, list[Speech]]:
-        return {
-            who.name: batch.learn[who]
-            for who in people
-            if batch.learn[who] and self._still(who) and batch.epochs.get(who) in (None, self.epoch(who.name))
-        }
-
-    def _end_epoch(self, owner: str) -> None:
-        """Voids what any policy has learnt of a person, or of everyone, and has yet to save."""
-        self.store.write(owner, "epoch", os.urandom(8))
 
     def _view(self) -> _View:
         store = self.store

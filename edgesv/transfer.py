@@ -5,16 +5,14 @@ Both directions hold one person at a time, since a small board has less memory t
 
 import json
 import math
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
-from .binding import ffi
+from .binding import check, ffi, lib
 from .choices import Setup
-from .container import MALFORMED, Archive, Kind, Part, pack, write
-from .database import file_header
+from .container import MALFORMED, Archive, Kind, Part, check_target, pack, write
 from .door import Records
 from .durable import replacing
 from .errors import Error, ExportError
@@ -33,8 +31,7 @@ _OWN_TAGS = {"door", "names", "site", "people", "records", "roster"}  # the othe
 def export_people(handle: Handle, path: Path, names: Sequence[str] | None) -> list[str]:
     """None is everyone. Returns the names, sorted."""
     handle.require()
-    if (old := file_header(path)) and not old.startswith(EXPORT.magic):
-        raise ExportError(f"{os.fspath(path)!r} exists and is not an export; choose another name")
+    check_target(path, EXPORT)
     with replacing(path, ExportError) as draft, draft.open("r+b") as file, handle.transaction() as roster:
         return sorted(_write(file, roster, names))
 
@@ -96,14 +93,15 @@ def import_people(handle: Handle, path: Path, replace: bool) -> list[str]:
 class _Export:
     def __init__(self, file: Archive) -> None:
         self._file, roster = file, json.loads(file.part("roster"))
-        if file.size("door") != ffi.sizeof("esv_export_settings"):
-            raise Error("its settings are missing")
-        door = ffi.from_buffer("esv_export_settings *", file.part("door"))
-        if roster["system"] not in SYSTEMS or door.mode >= len(MODES) or not abs(door.threshold_shift) <= 1e6:
-            raise Error("its system, mode or threshold is unknown")
+        door, listed = ffi.new("esv_export_settings *"), file.part("names")
+        settings = file.part("door", size=ffi.sizeof(door[0]))
+        ffi.memmove(door, settings, len(settings))
+        check(lib.esv_export_check(door, file.size("door"), listed, len(listed)), "its settings")
+        if roster["system"] not in SYSTEMS:
+            raise Error("its system is unknown")
         model = pack(MODEL, {tag: file.part(tag) for tag in file.places if tag not in _OWN_TAGS})
         self.setup = Setup(parse_model(model, "it"), MODES[door.mode], roster["system"], door.threshold_shift)
-        *names, _ = file.part("names").decode().split("\0")
+        *names, _ = listed.decode().split("\0")
         self._print_bytes = len(Records(self.setup.model.ubm).nobody) if self.setup.parts.is_fused else 0
         if len(set(names)) != door.people or file.size("people") != door.people * self._print_bytes:
             raise Error("its names do not match its people")

@@ -11,14 +11,14 @@ from .choices import Setup
 from .core import Frontend
 from .decision import Decision
 from .enrollment import Takes
-from .errors import Error, warn
+from .errors import Error, ExportError, StoreError, warn
 from .folders import recordings
 from .handle import Handle, check_agreement
 from .ledger import Batch, Ruling, Who
 from .listening import Audio, FilePath, Listener, Speech, is_number, listen
 from .model import load_model
 from .names import check_name, unknown_person
-from .paths import as_path, store_path
+from .paths import as_path, file_path, store_path
 from .ruling import rule
 from .sessions import Attempt, Enrollment
 from .store import AUDIT_LINES, Json, Person
@@ -150,7 +150,7 @@ class Verifier:
         from .backup import back_up
 
         with self._handle.lock:
-            return back_up(self._handle.require().store, as_path(path), on_damage)
+            return back_up(self._handle.require().store, file_path(path, StoreError), on_damage)
 
     def export(self, path: FilePath, names: Iterable[str] | None = None) -> list[str]:
         """Writes these people, or everyone, with the model, for another door. Returns their names."""
@@ -158,7 +158,7 @@ class Verifier:
 
         if names is not None:
             names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-        return export_people(self._handle, as_path(path), names)
+        return export_people(self._handle, file_path(path, ExportError), names)
 
     def import_people(self, path: FilePath, *, replace: bool = False) -> list[str]:
         """Adds everyone in an export, or nobody, and creates the store if need be. Returns their names."""
@@ -207,17 +207,17 @@ class Verifier:
     def state(self, who: Who | None) -> Json:
         """What `commit` last kept for a person, or with None for the door. It starts empty."""
         with self._handle.transaction() as roster:
-            return roster.state(who)
+            return roster.ledger.state(who)
 
     def states(self) -> dict[Who | None, Json]:
         """Every state that is not empty. It reads the whole list of people."""
         with self._handle.transaction() as roster:
-            return roster.states()
+            return roster.ledger.states()
 
     def epoch(self, who: Who) -> bytes:
         """It changes when a person's voice starts afresh, by `unlearn` or by added takes."""
         with self._handle.transaction() as roster:
-            return roster.epoch(who.name)
+            return roster.ledger.epoch(who.name)
 
     def commit(self, batch: Batch) -> None:
         """All of it is on flash when this returns, or none of it if this raises."""

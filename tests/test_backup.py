@@ -98,7 +98,7 @@ def test_a_mistyped_path_destroys_nothing(door, store, copy, tmp_path):
     (notes := tmp_path / "notes").write_text("keep me")
     (empty := tmp_path / "empty").touch()
     before = store.read_bytes()
-    for path in notes, store, tmp_path, tmp_path / "nowhere" / "file":
+    for path in notes, store, tmp_path, tmp_path / "nowhere" / "file", f"{tmp_path}/unmounted/":
         for write in door.backup, door.export:
             with pytest.raises(edgesv.Error):
                 write(path)

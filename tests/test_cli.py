@@ -64,6 +64,17 @@ def test_only_enroll_creates_a_store(cli, store, command):
     assert (status, "no store" in message, store.exists()) == (2, True, False)
 
 
+def test_a_forgotten_name_enrols_nobody(cli, store):
+    status, message = cli("enroll", *JOHN, "--store", store)
+    assert (status, "name first" in message, store.exists()) == (2, True, False)
+
+
+def test_an_option_before_the_command_is_explained(capsys):
+    with pytest.raises(SystemExit):
+        main(["--store", "door.db", "list"])
+    assert "--store goes after" in capsys.readouterr().err
+
+
 def test_the_decoder_s_chatter_stays_out_of_the_error_line(door, store, tmp_path):
     soundfile.write(path := tmp_path / "cut.mp3", read(JOHN[3]), RATE)
     path.write_bytes(path.read_bytes()[:6000])
@@ -110,6 +121,11 @@ def test_train_takes_a_recipe_and_priors(cli, tmp_path):
     model = load_model(tmp_path / "m.esv")
     assert (model.frontend_settings.sample_rate, model.gaussians.means.shape) == (8000, (4, 32))
     assert (model.priors.ubm_prior, model.priors.person_prior, model.priors.sparse_rule) == (0.3, 0.5, "l0")
+
+
+def test_train_does_not_write_over_a_store(cli, door, store):
+    assert cli("train", demo.VOICES, "--out", store, "--components", 4)[0] == 2
+    assert door.check() == ["cori", "john"]
 
 
 def test_bench_times_each_piece_of_work(monkeypatch, capsys):

@@ -1,23 +1,69 @@
+import ast
 import re
+import shlex
 import shutil
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
-from helpers import JOHN
+import soundfile
+from helpers import JOHN, RATE, read
+
+from edgesv.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = re.findall(
-    r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL
-)
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def run_commands(page):
+    lines = [shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
+    commands = [words[1:] for words in lines if words[0] == "edgesv" and words[1] != "run"]
+    assert {main(command) for command in commands} == {0}
+
+
+@pytest.mark.parametrize("example", blocks("docs/python.md", "python"), ids=["whole", "streaming"])
 def test_the_python_examples_run_and_accept(example, tmp_path, monkeypatch, capsys):
     shutil.copytree(JOHN[0].parent, tmp_path / "takes")
     monkeypatch.chdir(tmp_path)
     exec(example, {})
     assert "accept" in capsys.readouterr().out
+
+
+def test_the_readme_s_examples_let_ana_in(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, path in zip(["take1", "take2", "take3", "attempt"], JOHN, strict=True):
+        soundfile.write(f"{name}.wav", read(path), RATE)
+    run_commands("README.md")
+    exec(*blocks("README.md", "python"), {})
+    assert "Welcome" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", ["docs/storage.md", "docs/c.md"])
+def test_the_commands_on_a_store_succeed(door, tmp_path, monkeypatch, page):
+    monkeypatch.chdir(tmp_path)
+    run_commands(page)
+
+
+def test_imports_follow_the_architecture_s_layers():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    rows = page.split("| Layer |")[1].split("\n\n")[0].splitlines()
+    layers = {name: depth for depth, row in enumerate(rows) for name in re.findall(r"`(\w+)`", row)}
+    graph = {}
+    for path in (ROOT / "edgesv").rglob("[!_]*.py"):
+        *package, _ = parts = path.relative_to(ROOT / "edgesv").with_suffix("").parts
+        graph[parts] = {
+            (*package[: len(package) + 1 - node.level], *target.split("."))
+            for node in ast.walk(ast.parse(path.read_bytes()))
+            if isinstance(node, ast.ImportFrom) and node.level
+            for target in ([node.module] if node.module else [alias.name for alias in node.names])
+            if not target.startswith("_")
+        }
+    assert [(own, other) for own in graph for other in graph[own] if layers[other[0]] < layers[own[0]]] == []
+    TopologicalSorter(graph).prepare()  # it raises on a circle
 
 
 def test_links_lead_somewhere():

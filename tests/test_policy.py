@@ -241,7 +241,8 @@ def test_talk_costs_nothing_where_it_cannot_unlock_or_after_an_unblock(free_door
         assert ([policy.identify(JOHN[0]) for _ in range(62)][-1].threshold > usual) == raised
     for _ in range(2):
         edgesv.Policy(free_door).unblock()
-        assert [policy.identify(JOHN[0]) for _ in range(62)][0].threshold == usual
+        first, *_, last = (policy.identify(JOHN[0]).threshold for _ in range(62))
+        assert usual == first < last
 
 
 def test_lock_outs_hold_when_the_store_cannot_be_written(door, monkeypatch):

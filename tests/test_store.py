@@ -103,7 +103,7 @@ def test_foreign_and_newer_files_are_refused_untouched(door, store, tmp_path):
     execute(store, "PRAGMA user_version = 2")
     (newline := tmp_path / "newline").write_text("\n")
     causes = {
-        text: "not a database",
+        text: "another kind of file",
         foreign: "other program",
         newline: "other program",
         store: "newer edgesv",
