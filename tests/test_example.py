@@ -1,5 +1,6 @@
 """docs/example, built for this machine."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -59,6 +60,13 @@ def test_it_listens_hands_free(example, door, tmp_path):
     (audio + hiss(len(audio) / RATE, 5)).astype(np.int16).tofile(tmp_path / "day")
     lines = [line.split() for line in example("export", "listen", "day").stdout.splitlines()]
     assert [line[3] if line[0] == "accept" else line[0] for line in lines] == ["cori", "reject", "john"]
+
+
+def test_the_manual_sets_aside_enough_memory(example, door, tmp_path):
+    door.export(tmp_path / "export")
+    needed = re.search(r" door (\d+)", example("export", "memory").stdout)[1]
+    page = (CORE.parent / "docs/c.md").read_text(encoding="utf-8")
+    assert int(needed) <= 1024 * int(re.search(r"ram\[(\d+) \* 1024]", page)[1])
 
 
 def test_its_exit_status_is_the_commands(example, door, tmp_path):
