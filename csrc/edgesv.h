@@ -114,7 +114,7 @@ esv_heard esv_stream_heard(const esv_stream *stream, int32_t min_frames);
 
 typedef struct esv_endpointer esv_endpointer;
 
-/* Part of an utterance, which starts 0.3 s before its first sound. Valid until the endpointer's next call. */
+/* Part of an utterance, which starts 0.2 s before its first sound. Valid until the endpointer's next call. */
 typedef struct {
     const float *samples;
     int32_t count;
@@ -123,7 +123,7 @@ typedef struct {
 } esv_piece;
 
 size_t esv_endpointer_size(const esv_frontend *frontend);
-/* An utterance ends after a pause (0.1 to 10 s, and 0.58 suits a pass-phrase; twice that after a single short
+/* An utterance ends after a pause (0.1 to 10 s, and 0.58 suits a pass-phrase; 1.5 times that after one short
  * sound), or when it has lasted `longest_seconds` (1 to 600). Initialise it again after a gap in the audio or
  * an error. */
 esv_status esv_endpointer_init(esv_endpointer *endpointer, size_t bytes, const esv_frontend *frontend,

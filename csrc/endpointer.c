@@ -4,24 +4,27 @@
 
 enum {
     STEP = 4,          /* frames that are judged at once: one NEON vector, and 40 ms of delay */
-    RING_STEPS = 9,    /* of audio that waits: an onset not yet noticed, or a pause that may be the last */
+    RING_STEPS = 7,    /* of audio that waits: an onset not yet noticed, or a pause that may be the last */
     TAIL_FRAMES = 16,  /* of a pause that go out at once */
     BANDS = 12,        /* wide ones, over the lower three quarters of the front end's */
-    VOWEL_BANDS = 8,   /* of those */
-    BLOCK_STEPS = 4,   /* that share a minimum and a sum */
-    FLOOR_BLOCKS = 12, /* a sound that lasts this long is background */
-    STEADY_BLOCKS = 3, /* and so is one that holds still this long */
+    VOWEL_BANDS = 4,   /* of those: the first formant, where clatter has little */
+    BLOCK_STEPS = 2,   /* that share a minimum and a sum */
+    FLOOR_BLOCKS = 24, /* a sound that lasts this long is background */
+    STEADY_BLOCKS = 6, /* and so is one that holds still this long */
+    BRIEF_BLOCKS = 4,  /* or this long, if it is too slight for a drawn-out vowel */
     SYLLABLE = 6,      /* frames: anything shorter is a click */
-    SCANT_FRAMES = 40, /* too little to decide on, so a pause may last twice as long */
+    SCANT_FRAMES = 40, /* too little to decide on, so a pause may last half as long again */
 };
 /* Ratios of energy. */
 #define OVER_FLOOR 3.3f   /* that a frame needs, on average over the bands */
-#define OVER_END 7.f      /* that an utterance's peaks need over its last pause */
-#define STEADY 1.9f       /* between the blocks of a sound that holds still */
-#define FAINT 0.004f      /* of the loudest syllable: an echo, or the room's small noises */
+#define OVER_NOISE 4.f    /* of the floor: what the noise alone may reach in a band */
+#define OVER_END 12.f     /* that an utterance's vowels need over its last pause */
+#define SLIGHT 30.f       /* over the floor, where vowels lie */
+#define STEADY 2.2f       /* between the blocks of a sound that holds still */
+#define FAINT 0.003f      /* of the loudest syllable: an echo, or the room's small noises */
 #define LOUD_DECAY 0.99f  /* a frame, so that a slammed door does not hide what follows it */
-#define STEADY_FLOOR 0.7f /* of a steady sound's mean: about where its minima lie */
-#define SMOOTHING 0.08f
+#define STEADY_FLOOR 0.8f /* of a steady sound's mean: about where its minima lie */
+#define SMOOTHING 0.06f
 #define PEAK_SMOOTHING 0.2f
 
 typedef struct {
@@ -29,8 +32,8 @@ typedef struct {
     bool ended, false_start;
     float loud;          /* the loudest syllable, fading */
     float before[BANDS]; /* the floor when it began */
-    float smooth[BANDS], peaks[BANDS];
-    float pause[BANDS]; /* summed since it fell quiet */
+    float smooth[VOWEL_BANDS], peaks[VOWEL_BANDS];
+    float pause[VOWEL_BANDS]; /* summed since it fell quiet */
 } utterance;
 
 struct esv_endpointer {
@@ -98,35 +101,37 @@ static void widen_bands(const esv_frontend *frontend, const float *row, float *e
     }
 }
 
-/* The frame's energy where vowels lie, or 0 if it does not stand out. A background that dips during an
- * utterance and comes back is no new sound. */
-static float standing_out(esv_endpointer *e, const float *energies) {
+/* A background that dips during an utterance and comes back is no new sound. */
+static float noise(const esv_endpointer *e, int band) { return most(e->floor[band], e->open.before[band]); }
+
+/* `level` is the frame's energy over the noise, where vowels lie. */
+static bool stands_out(esv_endpointer *e, const float *energies, float *level) {
     int block = e->steps / BLOCK_STEPS;
-    float *minima = e->minima[block % FLOOR_BLOCKS], *sums = e->sums[block % STEADY_BLOCKS], over = 0,
-          level = 0;
+    float *minima = e->minima[block % FLOOR_BLOCKS], *sums = e->sums[block % STEADY_BLOCKS], over = 0;
+    *level = 0;
     for (int band = 0; band < BANDS; band++) {
         float energy = energies[band], smooth = e->smooth[band];
         smooth = e->smooth[band] = smooth > 0 ? smooth + SMOOTHING * (energy - smooth) : energy;
         sums[band] += energy;
         minima[band] = least(minima[band], smooth);
         e->floor[band] = least(e->floor[band], smooth);
-        over += energy / most(e->floor[band], e->open.before[band]);
-        if (band < VOWEL_BANDS) level += energy;
+        over += energy / noise(e, band);
+        if (band < VOWEL_BANDS) *level += most(energy - OVER_NOISE * noise(e, band), 0);
     }
-    return over > OVER_FLOOR * BANDS ? level : 0;
+    return over > OVER_FLOOR * BANDS;
 }
 
 static void follow_frame(esv_endpointer *e, const float *energies) {
     utterance *u = &e->open;
-    float level = standing_out(e, energies);
-    e->run = level > 0 ? e->run % (SYLLABLE << 16) + 1 : 0;
+    float level;
+    e->run = stands_out(e, energies, &level) ? e->run % (SYLLABLE << 16) + 1 : 0;
     e->recent[e->run % SYLLABLE] = level;
     u->loud *= LOUD_DECAY;
-    bool voiced = e->run >= SYLLABLE && level > u->loud * FAINT;
+    bool voiced = e->run >= SYLLABLE && level >= u->loud * FAINT;
     if (!u->length && !voiced) return;
     if (!u->length++) memcpy(u->before, e->floor, sizeof u->before);
     u->quiet = voiced ? 0 : u->quiet + 1;
-    for (int band = 0; band < BANDS; band++) {
+    for (int band = 0; band < VOWEL_BANDS; band++) {
         u->smooth[band] += PEAK_SMOOTHING * (energies[band] - u->smooth[band]);
         u->peaks[band] = most(u->peaks[band], u->smooth[band]);
         u->pause[band] = voiced ? 0 : u->pause[band] + energies[band];
@@ -140,17 +145,27 @@ static void follow_frame(esv_endpointer *e, const float *energies) {
 /* Speech dies away. A sound that only seemed to, because the floor caught up with it, is a new background. */
 static bool died_away(const utterance *u, const float *sums, int frames) {
     float over = 0;
-    for (int band = 0; band < BANDS; band++)
+    for (int band = 0; band < VOWEL_BANDS; band++)
         over += u->peaks[band] / most(sums[band] / (float)frames, u->before[band]);
-    return over >= OVER_END * BANDS;
+    return over >= OVER_END * VOWEL_BANDS;
 }
 
-static bool holds_still(const esv_endpointer *e) {
+static float *sums_ago(esv_endpointer *e, int blocks) {
+    return e->sums[(e->steps / BLOCK_STEPS + STEADY_BLOCKS - blocks) % STEADY_BLOCKS];
+}
+
+static bool is_slight(esv_endpointer *e) {
+    float level = 0, floor = 0;
+    for (int band = 0; band < VOWEL_BANDS; band++) level += sums_ago(e, 1)[band], floor += noise(e, band);
+    return level < SLIGHT * STEP * BLOCK_STEPS * floor;
+}
+
+static bool holds_still(esv_endpointer *e, int blocks) {
     float spread = 0;
     for (int band = 0; band < BANDS; band++) {
         float low = INFINITY, high = 0;
-        for (int block = 0; block < STEADY_BLOCKS; block++)
-            low = least(low, e->sums[block][band]), high = most(high, e->sums[block][band]);
+        for (int ago = 1; ago <= blocks; ago++)
+            low = least(low, sums_ago(e, ago)[band]), high = most(high, sums_ago(e, ago)[band]);
         if (!(low > 0)) return false;
         spread += high / low;
     }
@@ -159,10 +174,10 @@ static bool holds_still(const esv_endpointer *e) {
 
 /* The floor is each band's least smoothed energy over the last blocks, or since the sound last held still. */
 static void end_block(esv_endpointer *e) {
-    int next = e->steps / BLOCK_STEPS;
+    int next = e->steps / BLOCK_STEPS, blocks = is_slight(e) ? BRIEF_BLOCKS : STEADY_BLOCKS;
     utterance *u = &e->open;
-    bool steady = holds_still(e);
-    float *sums = e->sums[next % STEADY_BLOCKS];
+    bool steady = holds_still(e, blocks);
+    const float *sums = sums_ago(e, blocks);
     if (steady && u->length && !died_away(u, sums, STEP * BLOCK_STEPS)) u->false_start = true;
     for (int band = 0; band < BANDS; band++) {
         float floor = e->minima[next % FLOOR_BLOCKS][band] = INFINITY;
@@ -173,8 +188,8 @@ static void end_block(esv_endpointer *e) {
             floor = least(floor, *minimum);
         }
         e->floor[band] = floor;
-        sums[band] = 0;
     }
+    memset(sums_ago(e, 0), 0, sizeof e->sums[0]);
 }
 
 static void take_step(esv_endpointer *e) {
@@ -201,7 +216,7 @@ static void take_step(esv_endpointer *e) {
 
     /* A sound that has only just begun may turn out to be the next word. */
     int quiet = u->quiet - (e->run < SYLLABLE ? e->run : 0);
-    bool paused = quiet >= e->pause * (u->voiced < SCANT_FRAMES ? 2 : 1);
+    bool paused = quiet >= e->pause + (u->voiced < SCANT_FRAMES ? e->pause / 2 : 0);
     u->false_start |= paused && !died_away(u, u->pause, u->quiet);
     u->ended = paused || u->false_start || u->length >= e->longest;
     e->due = u->quiet <= TAIL_FRAMES ? e->held : u->ended || e->held == RING_STEPS;

@@ -120,6 +120,24 @@ def test_steps_in_the_noise_and_clicks_are_no_utterance(door):
     assert cut(door, samples) == []
 
 
+def test_clatter_after_the_last_word_does_not_delay_the_end(door):
+    samples = spoken(CORI[3])
+    samples += hiss(len(samples) / RATE, 0.003, 1)
+    (alone,) = cut(door, samples)
+    last_word, time = np.flatnonzero(np.abs(samples) > 0.03)[-1], np.arange(RATE // 5) / RATE
+    samples[last_word + RATE // 4 :][: len(time)] += (
+        0.05 * np.sin(2 * np.pi * 1500 * time) * np.exp(-8 * time)
+    )
+    assert [len(part) for part in cut(door, samples)] == [len(alone)]
+
+
+def test_a_drawn_out_vowel_is_no_new_background(door):
+    vowel = 0.3 * (120 * np.arange(round(0.42 * RATE)) / RATE % 1 - 0.5)
+    samples = np.concatenate([np.zeros(2 * RATE), vowel, read(CORI[3]), np.zeros(2 * RATE)], dtype=np.float32)
+    (heard,) = cut(door, samples + hiss(len(samples) / RATE, 1e-4))
+    assert np.sum(heard**2) == pytest.approx(np.sum(samples**2), rel=0.002)
+
+
 def test_endless_talk_is_cut(door):
     talk = np.concatenate([read(path) for path in CORI + JOHN] * 2)
     lengths = [len(part) / RATE for part in cut(door, talk)]
