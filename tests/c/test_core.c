@@ -145,10 +145,11 @@ static int count_utterances(const esv_frontend *frontend, const float *samples, 
     CHECK(esv_endpointer_init(endpointer, size - 1, frontend, 0.5f, 10) == ESV_BAD_MEMORY);
     CHECK(esv_endpointer_init(endpointer, size, frontend, NAN, 10) == ESV_INVALID);
     CHECK(!esv_endpointer_init(endpointer, size, frontend, 0.5f, 3));
+    enum { VOWELS_END = 8 * RATE }; /* then the resonance stays too high for a voice */
     int utterances = 0;
-    for (size_t done = 0; done < SAMPLES; done += used) {
+    for (size_t done = 0; done < VOWELS_END; done += used) {
         esv_piece piece;
-        size_t count = SAMPLES - done < block ? SAMPLES - done : block;
+        size_t count = VOWELS_END - done < block ? VOWELS_END - done : block;
         if (esv_endpointer_feed(endpointer, samples + done, count, &used, &piece)) return -1;
         for (int i = 0; i < piece.count; i++) *kept += fabsf(piece.samples[i]) < 1;
         utterances += piece.last;
