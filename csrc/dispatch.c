@@ -8,8 +8,9 @@
 const esv_kernels *esv_find_kernels(esv_kernel kernel) {
 #if defined(ESV_HAS_X86)
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    bool avx512 = avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni");
     if (kernel == ESV_AVX2 && avx2) return &esv_kernels_avx2;
-    if (kernel == ESV_AVX512 && avx2 && __builtin_cpu_supports("avx512f")) return &esv_kernels_avx512;
+    if (kernel == ESV_AVX512 && avx512) return &esv_kernels_avx512;
 #elif defined(__ARM_NEON)
     if (kernel == ESV_NEON) return &esv_kernels_neon;
 #elif defined(ESV_HAS_NEON)

@@ -141,7 +141,7 @@ size_t esv_gmm_size(int32_t components, int32_t dims);
 esv_status esv_gmm_init(esv_gmm *gmm, size_t bytes, int32_t components, int32_t dims, const float *weights,
                         const float *means, const float *variances, esv_kernel kernel);
 
-/* Frames with their most likely Gaussians, in no set order. The caller owns the arrays. */
+/* Frames with their most likely Gaussians, the likeliest first. The caller owns the arrays. */
 typedef struct {
     const float *features; /* frames x dims */
     int32_t frames;
@@ -151,7 +151,8 @@ typedef struct {
 } esv_alignment;
 
 size_t esv_align_work_size(const esv_gmm *gmm);
-/* Fills `gaussians` and `posteriors`, and adds the frames' log-likelihood over those Gaussians. */
+/* Fills `gaussians` and `posteriors`, and adds the frames' log-likelihood over those Gaussians. It works
+ * in 16 bits, which leaves a posterior good to two or three decimals. */
 esv_status esv_align(const esv_gmm *gmm, const esv_alignment *alignment, void *work, double *log_likelihood);
 
 /* Statistics are components x dims sums of features, then one count for each component. They start

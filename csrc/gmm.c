@@ -2,6 +2,7 @@
 #include "internal.h"
 
 #define MIN_VARIANCE 1e-8f
+#define NEVER (-1e37f) /* the log-likelihood of the Gaussians that fill up a panel */
 
 /* Returns the floats in all. */
 static int layout(esv_gmm *gmm, int components, int dims) {
@@ -12,9 +13,9 @@ static int layout(esv_gmm *gmm, int components, int dims) {
     gmm->precisions = gmm->means + esv_pad(components * dims);
     gmm->centre = gmm->precisions + esv_pad(components * dims);
     gmm->spread = gmm->centre + esv_pad(dims);
-    gmm->constants = gmm->spread + esv_pad(dims);
-    gmm->packed = gmm->constants + esv_pad(components);
-    return gmm->packed + esv_pad(components) * 2 * dims;
+    gmm->whitening = gmm->spread + esv_pad(dims);
+    gmm->panels = gmm->whitening + esv_pad(dims);
+    return esv_panel_at(gmm, components + ESV_PAIR_TILE - 1);
 }
 
 static float *array(esv_gmm *gmm, int offset) { return (float *)gmm + offset; }
@@ -25,33 +26,47 @@ size_t esv_gmm_size(int32_t components, int32_t dims) {
     return (size_t)layout(&gmm, components, dims) * sizeof(float);
 }
 
-/* Expanding (x - mean)^2 cancels in float32 unless x is near zero, so the product works on centred x. */
-static void pack(esv_gmm *gmm) {
-    int dims = gmm->dims, panel = ESV_PANEL;
-    const float *centre = array(gmm, gmm->centre);
-    for (int c = 0; c < gmm->components; c++) {
-        const float *mean = array(gmm, gmm->means) + c * dims;
-        const float *precision = array(gmm, gmm->precisions) + c * dims;
-        float *column = array(gmm, gmm->packed) + c / panel * panel * 2 * dims + c % panel;
-        double distance = 0, log_determinant = 0, determinant = 1;
-        for (int d = 0; d < dims; d++) {
-            float offset = mean[d] - centre[d];
-            column[d * panel] = offset * precision[d];
-            column[(dims + d) * panel] = -0.5f * precision[d];
-            distance += (double)offset * offset * precision[d];
-            determinant *= precision[d] / (2 * ESV_PI);
-            if (d % 16 == 15 || d == dims - 1) { /* sixteen factors cannot overflow a double */
-                log_determinant += log(determinant);
-                determinant = 1;
-            }
+/* Writes the factors of x and of x * x, and returns the constant. */
+static float expand_gaussian(const esv_gmm *gmm, int c, float *linear, float *square) {
+    int dims = gmm->dims;
+    const float *mean = esv_gmm_array(gmm, gmm->means) + c * dims, *centre = esv_gmm_array(gmm, gmm->centre);
+    const float *precision = esv_gmm_array(gmm, gmm->precisions) + c * dims;
+    double distance = 0, log_determinant = 0, determinant = 1;
+    for (int d = 0; d < dims; d++) {
+        float offset = (mean[d] - centre[d]) * esv_gmm_array(gmm, gmm->whitening)[d];
+        float sharpness = precision[d] * esv_gmm_array(gmm, gmm->spread)[d];
+        linear[d] = offset * sharpness;
+        square[d] = (1 - sharpness) / 2;
+        distance += (double)offset * linear[d];
+        determinant *= sharpness;
+        if (d % 8 == 7 || d == dims - 1) { /* eight factors cannot overflow a double */
+            log_determinant += log(determinant);
+            determinant = 1;
         }
-        array(gmm, gmm->constants)[c] =
-            (float)(log(array(gmm, gmm->weights)[c]) + (log_determinant - distance) / 2);
     }
+    return (float)(log(esv_gmm_array(gmm, gmm->weights)[c]) + (log_determinant - distance) / 2);
+}
+
+/* Returns false if a mean or a variance is so far from the rest that a square would overflow. */
+static bool pack(esv_gmm *gmm) {
+    int dims = gmm->dims, half = esv_pad(dims);
+    for (int c = 0; c < gmm->components || c % ESV_PAIR_TILE; c++) {
+        esv_gaussian_panel *panel = (esv_gaussian_panel *)array(gmm, esv_panel_at(gmm, c));
+        float factors[2 * (ESV_MAX_DIMS + 15)] = {0};
+        int place = c % ESV_PAIR_TILE;
+        panel->constants[place] =
+            c < gmm->components ? expand_gaussian(gmm, c, factors, factors + half) : NEVER;
+        if (!gmm->kernels->bounded(factors, 2 * (size_t)half, ESV_SUM_LIMIT)) return false;
+        panel->units[place] = gmm->kernels->make_pairs(factors, dims);
+        panel->numbers[place] = esv_from_bits((uint32_t)c);
+        for (int d = 0; d < dims; d++) panel->words[d][place] = factors[d];
+    }
+    return true;
 }
 
 static void find_centre_and_spread(esv_gmm *gmm, const float *weights, const float *means,
                                    const float *variances) {
+    double log_peak = 0;
     for (int d = 0; d < gmm->dims; d++) {
         double total = 0, sum = 0, squares = 0;
         for (int c = 0; c < gmm->components; c++) {
@@ -62,7 +77,10 @@ static void find_centre_and_spread(esv_gmm *gmm, const float *weights, const flo
         }
         array(gmm, gmm->centre)[d] = (float)(sum / total);
         array(gmm, gmm->spread)[d] = (float)fmax((squares - sum * sum / total) / total, MIN_VARIANCE);
+        array(gmm, gmm->whitening)[d] = 1 / sqrtf(array(gmm, gmm->spread)[d]);
+        log_peak -= log(2 * ESV_PI * array(gmm, gmm->spread)[d]) / 2;
     }
+    gmm->log_peak = (float)log_peak;
 }
 
 esv_status esv_gmm_init(esv_gmm *gmm, size_t bytes, int32_t components, int32_t dims, const float *weights,
@@ -87,12 +105,12 @@ esv_status esv_gmm_init(esv_gmm *gmm, size_t bytes, int32_t components, int32_t 
     memcpy(array(gmm, gmm->weights), weights, (size_t)components * sizeof(float));
     memcpy(array(gmm, gmm->means), means, values * sizeof(float));
     find_centre_and_spread(gmm, weights, means, variances);
-    pack(gmm);
-    return ESV_OK;
+    return pack(gmm) ? ESV_OK : ESV_NOT_FINITE;
 }
 
 size_t esv_align_work_size(const esv_gmm *gmm) {
-    return (size_t)(ESV_ALIGN_FRAMES * (esv_pad(gmm->components) + esv_pad(2 * gmm->dims))) * sizeof(float);
+    return (size_t)(ESV_MAX_TOP * ESV_PAIR_ROWS + (ESV_PAIR_ROWS + 2 * ESV_BATCH) * esv_pad(gmm->dims)) *
+           sizeof(float);
 }
 
 esv_status esv_align(const esv_gmm *gmm, const esv_alignment *alignment, void *work, double *log_likelihood) {
@@ -142,8 +160,7 @@ esv_status esv_gmm_adapt(esv_gmm *gmm, const float *stats, float prior) {
         map_shift(gmm, stats, prior, c, shift);
         for (int d = 0; d < gmm->dims; d++) means[c * gmm->dims + d] += shift[d];
     }
-    pack(gmm);
-    return gmm->kernels->bounded(means, (size_t)(gmm->components * gmm->dims), ESV_FEATURE_LIMIT)
+    return gmm->kernels->bounded(means, (size_t)(gmm->components * gmm->dims), ESV_FEATURE_LIMIT) && pack(gmm)
                ? ESV_OK
                : ESV_NOT_FINITE;
 }

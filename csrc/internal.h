@@ -2,6 +2,7 @@
 #ifndef ESV_INTERNAL_H
 #define ESV_INTERNAL_H
 
+#include <float.h>
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
@@ -16,6 +17,10 @@
 #define ESV_HAS_NEON 1
 #endif
 
+#define UNROLL _Pragma("GCC unroll 32")
+#define ROLLED _Pragma("GCC unroll 1")
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 #define ESV_PI 3.14159265358979323846
 /* Magnitudes past these are refused, so that no square or sum overflows a float. */
 #define ESV_SAMPLE_LIMIT 4.3e9f
@@ -27,8 +32,10 @@ enum {
     ESV_FLOOR_BLOCK = 10, /* frames that share an estimate of the noise floor */
     ESV_WIDE_BANDS = 4,   /* that outline the spectrum */
     ESV_MAX_TOP = 16,
-    ESV_PANEL = 16,       /* columns that a packed matrix keeps together, on every CPU */
-    ESV_ALIGN_FRAMES = 24 /* frames whose log-Gaussians are held at once */
+    ESV_PANEL = 16,      /* columns that a packed matrix keeps together, on every CPU */
+    ESV_PAIR_TILE = 8,   /* rows of a tile in 16 bits: the Gaussians that are packed together */
+    ESV_PAIR_ROWS = 32,  /* frames that are aligned at once: whole tiles, on every CPU */
+    ESV_GRAM_SLICE = 256 /* values of each supervector that are held in 16 bits at once */
 };
 
 static inline int esv_min(int a, int b) { return a < b ? a : b; }
@@ -36,6 +43,19 @@ static inline int esv_max(int a, int b) { return a > b ? a : b; }
 static inline int esv_blocks(int count, int block) { return (count + block - 1) / block; }
 /* Rounds a count of floats up to whole cache lines. */
 static inline int esv_pad(int floats) { return esv_blocks(floats, 16) * 16; }
+static inline int esv_pair_rows(int rows) { return esv_blocks(rows, ESV_PAIR_ROWS) * ESV_PAIR_ROWS; }
+
+static inline uint32_t esv_bits(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline float esv_from_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
 
 static inline bool esv_within(double value, double low, double high) { return value >= low && value <= high; }
 static inline float esv_clamp(float value, float low, float high) {
@@ -88,6 +108,8 @@ typedef struct {
     void (*inner_products)(const float *a, int a_rows, const float *b, int b_rows, int length, float *out,
                            int out_step);
     void (*multiply)(const esv_product *product);
+    float (*make_pairs)(float *values, int words);
+    void (*gram_matrix)(const float *rows, int count, int length, float *work, float *gram);
     void (*band_energies)(const esv_frontend *frontend, const float *samples, float *work, float *rows);
     float (*find_speech)(const esv_frontend_settings *settings, const esv_spectrogram *spectrogram,
                          float *work);
@@ -127,8 +149,23 @@ struct esv_gmm {
     int components, dims;
     int weights, means, precisions; /* plain parameters */
     int centre, spread;             /* the features' overall mean and variance */
-    int constants, packed;          /* log-Gaussians = constants + [x, x * x] packed, x centred */
+    int whitening, panels;          /* 1 / sqrt(spread); then an esv_gaussian_panel for every few Gaussians */
+    float log_peak;                 /* of the one Gaussian with that centre and spread */
 };
+
+/* With x centred and whitened, a Gaussian's log-likelihood over that of the one overall Gaussian is
+ * constant + unit * (its words . [x, x * x]). */
+typedef struct {
+    float constants[ESV_PAIR_TILE], units[ESV_PAIR_TILE];
+    float numbers[ESV_PAIR_TILE]; /* in the mixture, as bits */
+    float words[][ESV_PAIR_TILE]; /* dims */
+} esv_gaussian_panel;
+
+/* The offset of the panel that holds a Gaussian. */
+static inline int esv_panel_at(const esv_gmm *gmm, int gaussian) {
+    int floats = (int)(sizeof(esv_gaussian_panel) / sizeof(float)) + gmm->dims * ESV_PAIR_TILE;
+    return gmm->panels + gaussian / ESV_PAIR_TILE * floats;
+}
 
 /* Whether statistics for this mixture are finite, with no negative count. */
 esv_status esv_check_stats(const esv_gmm *gmm, const float *stats);

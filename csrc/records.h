@@ -7,7 +7,7 @@
 enum {
     ESV_TOP = 5,
     ESV_TAKE_FRAMES = 600,
-    ESV_TAKE_BLOCK = 48, /* frames that are unpacked at once */
+    ESV_TAKE_BLOCK = 64, /* frames that are unpacked at once */
     ESV_KEPT_TAKES = 4,
     /* An outline is a phrase's coarse course: the low cepstra and their deltas, every 40 ms. */
     ESV_OUTLINE_FRAMES = 4,

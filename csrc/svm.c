@@ -1,7 +1,7 @@
 /* Supervectors by sparse MAP, and a linear SVM for each person. */
 #include "internal.h"
 
-enum { GRAM_ROWS = 16, STEPS_PER_VECTOR = 200 };
+enum { STEPS_PER_VECTOR = 200 };
 #define TOLERANCE 5e-4f /* in units of the margin */
 #define BARRED (-1e30f)
 
@@ -27,17 +27,24 @@ esv_status esv_supervector(const esv_gmm *gmm, const float *stats, float relevan
     return ESV_OK;
 }
 
+/* The inner products follow the struct, in rows of esv_pair_rows(count), and then the room to make them. */
 struct esv_svm {
     const esv_kernels *kernels;
     const float *background;
     int count, length;
     float mean_diagonal;
-    float gram[]; /* count x count */
 };
+enum { GRAM_AT = 16 }; /* floats */
+_Static_assert(sizeof(esv_svm) <= GRAM_AT * sizeof(float), "the struct fits before them");
+
+static const float *gram_row(const esv_svm *svm, int row) {
+    return (const float *)svm + GRAM_AT + row * esv_pair_rows(svm->count);
+}
 
 size_t esv_svm_size(int32_t count) {
     if (count < 1 || count > ESV_MAX_SUPERVECTORS) return 0;
-    return sizeof(esv_svm) + (size_t)(count * count) * sizeof(float);
+    int rows = esv_pair_rows(count), work = ESV_BATCH * ESV_GRAM_SLICE + rows * (1 + ESV_GRAM_SLICE / 2);
+    return (size_t)(GRAM_AT + rows * rows + work) * sizeof(float);
 }
 
 esv_status esv_svm_init(esv_svm *svm, size_t bytes, const float *background, int32_t count, int32_t length,
@@ -47,16 +54,16 @@ esv_status esv_svm_init(esv_svm *svm, size_t bytes, const float *background, int
     if (length < 1) return ESV_INVALID;
     *svm = (esv_svm){esv_find_kernels(kernel), background, count, length, 0};
     if (!svm->kernels) return ESV_UNSUPPORTED;
-    for (int first = 0; first < count; first += GRAM_ROWS) {
-        int rows = esv_min(GRAM_ROWS, count - first);
-        svm->kernels->inner_products(background + (ptrdiff_t)first * length, rows, background, first + rows,
-                                     length, svm->gram + first * count, count);
-    }
+    if (!svm->kernels->bounded(background, (size_t)count * (size_t)length, ESV_SUM_LIMIT))
+        return ESV_NOT_FINITE;
+    int rows = esv_pair_rows(count);
+    float *gram = (float *)svm + GRAM_AT;
+    svm->kernels->gram_matrix(background, count, length, gram + rows * rows, gram);
     for (int i = 0; i < count; i++) {
-        for (int j = 0; j < i; j++) svm->gram[j * count + i] = svm->gram[i * count + j];
-        svm->mean_diagonal += svm->gram[i * count + i] / (float)count;
+        for (int j = 0; j < i; j++) gram[j * rows + i] = gram[i * rows + j];
+        svm->mean_diagonal += gram[i * rows + i] / (float)count;
     }
-    if (!svm->kernels->bounded(svm->gram, (size_t)(count * count), ESV_SUM_LIMIT)) return ESV_NOT_FINITE;
+    if (!svm->kernels->bounded(gram, (size_t)(rows * rows), ESV_SUM_LIMIT)) return ESV_NOT_FINITE;
     return svm->mean_diagonal > 1e-20f ? ESV_OK : ESV_TOO_LITTLE_DATA;
 }
 
@@ -78,7 +85,7 @@ size_t esv_svm_work_size(const esv_svm *svm, int32_t takes) {
 
 static float inner(const dual *d, int i, int j) {
     int count = d->svm->count, high = esv_max(i, j), low = esv_min(i, j);
-    return high < count ? d->svm->gram[high * count + low] : d->cross[(high - count) * d->total + low];
+    return high < count ? gram_row(d->svm, high)[low] : d->cross[(high - count) * d->total + low];
 }
 
 static float upper_bound(const dual *d, int i) { return i < d->svm->count ? 0 : d->cost; }
@@ -93,7 +100,7 @@ static void set_weight(const dual *d, int i, float weight) {
 static void move_weight(const dual *d, int i, float step, float bound) {
     const esv_svm *svm = d->svm;
     set_weight(d, i, step == bound - d->weights[i] ? bound : d->weights[i] + step);
-    const float *row = i < svm->count ? svm->gram + i * svm->count : d->cross + (i - svm->count) * d->total;
+    const float *row = i < svm->count ? gram_row(svm, i) : d->cross + (i - svm->count) * d->total;
     svm->kernels->add_scaled(d->residuals, -step, row, svm->count);
     for (int j = svm->count; j < d->total; j++) d->residuals[j] -= step * inner(d, i, j);
 }

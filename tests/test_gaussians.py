@@ -21,11 +21,28 @@ def test_alignment_and_statistics_agree_with_the_reference(kernel, components, d
 
     found = np.zeros_like(shares)
     np.put_along_axis(found, alignment.gaussians.astype(int), alignment.posteriors, 1)
-    np.testing.assert_allclose(found, shares, atol=2e-5)
-    assert alignment.log_likelihood == pytest.approx(likelihoods.sum(), rel=2e-6)
+    np.testing.assert_allclose(found, shares, atol=1e-3)
+    assert alignment.log_likelihood / frames == pytest.approx(likelihoods.mean(), abs=1e-3)
     squares = np.zeros((components, dims), np.float32)
-    np.testing.assert_allclose(alignment.stats(squares), flat(*reference.statistics(x, shares)), 1e-4, 1e-4)
-    np.testing.assert_allclose(squares, shares.T @ x.astype(float) ** 2, 1e-4, 1e-4)
+    np.testing.assert_allclose(alignment.stats(squares), flat(*reference.statistics(x, found)), 1e-4, 1e-4)
+    np.testing.assert_allclose(squares, found.T @ x.astype(float) ** 2, 1e-4, 1e-4)
+
+
+def test_a_narrow_gaussian_or_a_far_frame_costs_the_others_no_precision(kernel):
+    gaussians = random_gaussians(40, 24, scale=0.3)
+    x = draw(gaussians, 40)
+    gaussians[2][7] = 1e-6
+    shares = reference.posteriors(x, gaussians, 5)[0]
+    alignment = Mixture(*gaussians, kernel).align(np.insert(x, 0, 1e5, 0))
+    expected = np.take_along_axis(shares, alignment.gaussians[1:].astype(int), 1)
+    np.testing.assert_allclose(alignment.posteriors[1:], expected, atol=1e-3)
+
+
+def test_the_largest_sum_in_16_bits_does_not_overflow(kernel):
+    """The frame points the same way as the second Gaussian's factors."""
+    means, variances = np.float32([[0], [0]]), np.float32([[1], [1e4]])
+    alignment = Mixture(np.float32([0.5, 0.5]), means, variances, kernel).align(np.float32([[1e5]]), 1)
+    assert alignment.gaussians.tolist() == [[1]]
 
 
 @pytest.mark.parametrize(("components", "dims", "frames", "top"), SIZES)
@@ -39,7 +56,7 @@ def test_map_and_scores_agree_with_the_reference(kernel, components, dims, frame
 
     adapted = Mixture(*gaussians, kernel).adapted(flat(*pool), 0.05)
     voices = [adapted.voice(flat(*own), 0.5) for own in people]
-    np.testing.assert_allclose(adapted.align(x, top).scores(voices), expected, atol=2e-5)
+    np.testing.assert_allclose(adapted.align(x, top).scores(voices), expected, atol=2e-4)
 
 
 def test_the_fit_from_statistics_bounds_the_score_from_below(kernel):

@@ -1,6 +1,7 @@
 /* Kernel body: elementary functions and operations on one array. */
 
 #define LN2 0.69314718f
+#define ROUNDER 12582912.f /* 1.5 * 2^23: adding it rounds to a whole number */
 
 static inline float larger(float a, float b) { return a > b ? a : b; }
 static inline float smaller(float a, float b) { return a < b ? a : b; }
@@ -8,7 +9,7 @@ static inline float smaller(float a, float b) { return a < b ? a : b; }
 /* For x up to 80; below -80 it stays at e^-80, which keeps denormals out. */
 static inline vec v_exp(vec x) {
     x = v_max(x, v_set(-80));
-    vec rounder = v_set(12582912); /* 1.5 * 2^23: adding it rounds to a whole number */
+    vec rounder = v_set(ROUNDER);
     vec n = v_sub(v_fma(x, v_set(1 / LN2), rounder), rounder);
     vec rest = v_fma(n, v_set(-LN2), x);
     static const float taylor[] = {1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1, 1};
@@ -26,6 +27,15 @@ static inline vec v_log(vec x) {
     vec sum = v_set(-0.10134301f);
     UNROLL for (int i = 0; i < 7; i++) sum = v_fma(sum, f, v_set(fit[i]));
     return v_fma(n, v_set(LN2), v_mul(sum, f));
+}
+
+ALWAYS_INLINE void transpose(vec square[LANES]) {
+    UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        vec zipped[LANES + 1];
+        UNROLL for (int i = 0; i < LANES / 2; i++)
+            v_zip(square[i], square[i + LANES / 2], &zipped[2 * i], &zipped[2 * i + 1]);
+        UNROLL for (int i = 0; i < LANES; i++) square[i] = zipped[i];
+    }
 }
 
 /* Whole vectors go first, so that the main loops hold no test of the width. */

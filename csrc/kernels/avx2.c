@@ -11,7 +11,7 @@
 
 #define KERNELS esv_kernels_avx2
 #define KERNEL_NAME "avx2"
-enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2 };
+enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2, PAIR_VECTORS = 1 };
 typedef __m256 vec;
 
 #define v_set _mm256_set1_ps
@@ -72,6 +72,26 @@ static inline vec v_pow2(vec n) {
 
 static inline vec v_exponent(vec x) {
     return v_sub(_mm256_cvtepi32_ps(_mm256_srli_epi32(_mm256_castps_si256(x), 23)), v_set(127));
+}
+
+typedef int32_t ivec __attribute__((vector_size(32))); /* GCC keeps copying an __m256i that holds sums */
+static inline vec v_from_integers(ivec a) { return _mm256_cvtepi32_ps((__m256i)a); }
+#define bits_of _mm256_castps_si256
+
+static inline vec v_choose_bits(vec mask, vec a, vec b) {
+    return _mm256_or_ps(_mm256_and_ps(mask, a), _mm256_andnot_ps(mask, b));
+}
+
+static inline vec v_pair(vec a, vec b) {
+    return _mm256_castsi256_ps(_mm256_blend_epi16(bits_of(a), _mm256_slli_epi32(bits_of(b), 16), 0xaa));
+}
+
+static inline void add_pair_products(ivec sums[ESV_PAIR_TILE][PAIR_VECTORS], const float *left,
+                                     const float *right) {
+    UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
+        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) sums[r][v] +=
+            (ivec)_mm256_madd_epi16(bits_of(v_set(left[r])), bits_of(v_load(right + v * LANES)));
+    }
 }
 
 #include "body.h"

@@ -1,17 +1,18 @@
-/* AVX-512 Foundation. */
+/* AVX-512 with VNNI, for its 16-bit multiply-add. */
 #include "../internal.h"
 
 #ifdef ESV_HAS_X86
 #include <immintrin.h>
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx512f,fma,popcnt"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512vnni,fma,popcnt"))),              \
+                             apply_to = function)
 #else
-#pragma GCC target("avx512f,fma,popcnt")
+#pragma GCC target("avx512f,avx512bw,avx512vnni,fma,popcnt")
 #endif
 
 #define KERNELS esv_kernels_avx512
 #define KERNEL_NAME "avx512"
-enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4 };
+enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4, PAIR_VECTORS = 2 };
 typedef __m512 vec;
 
 #define v_set _mm512_set1_ps
@@ -54,6 +55,27 @@ static inline void v_zip(vec a, vec b, vec *low, vec *high) {
 }
 
 static inline vec v_pow2(vec n) { return _mm512_scalef_ps(v_set(1), n); }
+
+typedef int32_t ivec __attribute__((vector_size(64))); /* GCC keeps copying an __m512i that holds sums */
+static inline vec v_from_integers(ivec a) { return _mm512_cvtepi32_ps((__m512i)a); }
+#define bits_of _mm512_castps_si512
+
+static inline vec v_choose_bits(vec mask, vec a, vec b) {
+    return _mm512_castsi512_ps(_mm512_ternarylogic_epi32(bits_of(b), bits_of(mask), bits_of(a), 0xb8));
+}
+
+static inline vec v_pair(vec a, vec b) {
+    __m512i high = _mm512_slli_epi32(bits_of(b), 16);
+    return _mm512_castsi512_ps(_mm512_mask_blend_epi16(0xaaaaaaaa, bits_of(a), high));
+}
+
+static inline void add_pair_products(ivec sums[ESV_PAIR_TILE][PAIR_VECTORS], const float *left,
+                                     const float *right) {
+    UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
+        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) sums[r][v] = (ivec)_mm512_dpwssd_epi32(
+            (__m512i)sums[r][v], bits_of(v_set(left[r])), bits_of(v_load(right + v * LANES)));
+    }
+}
 
 #include "body.h"
 #ifdef __clang__

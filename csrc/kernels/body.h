@@ -12,12 +12,17 @@
  *   v_if_at_least(a, b, c, d)  a >= b ? c : d
  *   v_zip(a, b, low, high)     a0 b0 a1 b1 ...
  *   v_pow2(n), v_exponent(x)   2^n for whole n; floor(log2 x) for normal x > 0
+ *   v_choose_bits(mask, a, b)  the bits of a where the mask has ones, and those of b elsewhere
+ *
+ * and for pairs.h:
+ *
+ *   ivec, v_from_integers        a vector of 32-bit integers, and its value as floats
+ *   PAIR_VECTORS               the width of the tile
+ *   v_pair(a, b)               the low 16 bits of a, then those of b
+ *   add_pair_products          for each row of the tile and each lane, adds the two products of their words
  *
  * One that can multiply by a lane also defines FACTORS and the three names that default below.
  */
-#define UNROLL _Pragma("GCC unroll 32")
-#define ROLLED _Pragma("GCC unroll 1")
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define EACH_VECTOR(i, count) for (int i = 0; i < (count); i += LANES)
 
 #ifndef FACTORS
@@ -29,6 +34,7 @@ static inline vec v_fma_factor(vec a, factors b, int lane, vec c) { return (void
 
 #include "arithmetic.h"
 #include "matrix.h"
+#include "pairs.h"
 #include "spectrum.h"
 #include "speech.h"
 #include "sound.h"
@@ -48,6 +54,8 @@ const esv_kernels KERNELS = {
     .arg_max = arg_max,
     .inner_products = inner_products,
     .multiply = multiply,
+    .make_pairs = make_pairs,
+    .gram_matrix = gram_matrix,
     .band_energies = band_energies,
     .find_speech = find_speech,
     .mean_speech = mean_speech,

@@ -1,67 +1,118 @@
 /* Kernel body: log-Gaussians with top-N selection, statistics and likelihood ratios. */
 
-enum { GROUP = 16, GROUP_VECTORS = GROUP / LANES };
+enum { GROUP = 16 };
+#define FARTHEST                                                                                             \
+    1e4f /* standard deviations; a feature counts as no further out, so fourth powers are finite */
 
-static inline unsigned group_at_least(const float *values, vec level) {
-    unsigned mask = 0;
-    UNROLL for (int v = 0; v < GROUP_VECTORS; v++) mask |= v_at_least(v_load(values + v * LANES), level)
-                                                           << v * LANES;
-    return mask;
-}
+/* Frames on their way through the mixture, one in each lane. */
+typedef struct {
+    float *panels, units[ESV_PAIR_ROWS];
+    /* Each frame's best log-likelihoods so far, falling. Their lowest bits give way to the Gaussians'
+     * numbers, so min and max keep both in order without a branch. */
+    float (*best)[ESV_PAIR_ROWS];
+    uint32_t number_bits;
+    int frames, top;
+} frame_block;
 
-/* A level that at least `top` of the values reach, and seldom many more: read as 16 columns, the
- * top-th largest of the columns' maxima. It spares a sort and its unpredictable branches. */
-static inline float entry_level(const float *values, int groups, int top) {
-    float maxima[GROUP];
-    UNROLL for (int v = 0; v < GROUP_VECTORS; v++) {
-        const float *column = values + v * LANES;
-        vec even = v_load(column), odd = v_load(column + (groups - 1) * GROUP);
-        for (int g = 1; g + 1 < groups; g += 2) {
-            even = v_max(even, v_load(column + g * GROUP));
-            odd = v_max(odd, v_load(column + (g + 1) * GROUP));
-        }
-        v_store(maxima + v * LANES, v_max(even, odd));
-    }
-    /* Each maximum's rank is how many reach it. One of too low a rank is pushed out of the running. */
-    vec level = v_set(-INFINITY);
-    UNROLL for (int v = 0; v < GROUP_VECTORS; v++) {
-        vec own = v_load(maxima + v * LANES), ranks = v_set(0);
-        UNROLL for (int i = 0; i < GROUP; i++) ranks =
-            v_add(ranks, v_if_at_least(v_set(maxima[i]), own, v_set(1), v_set(0)));
-        level = v_max(level, v_if_at_least(ranks, v_set((float)top), own, v_set(-INFINITY)));
-    }
-    return v_largest(level);
-}
-
-/* Finds the `top` largest of groups x 16 values. */
-static inline void select_top(const float *values, int groups, int top, uint16_t *chosen, float *best) {
-    vec level = v_set(entry_level(values, groups, top));
-    uint16_t hits[(ESV_MAX_COMPONENTS + GROUP - 1) / GROUP];
-    int hit_count = 0, count = 0;
-    for (int g = 0; g < groups; g++) {
-        vec peak = v_load(values + g * GROUP);
-        UNROLL for (int v = 1; v < GROUP_VECTORS; v++) peak =
-            v_max(peak, v_load(values + g * GROUP + v * LANES));
-        hits[hit_count] = (uint16_t)(g * GROUP);
-        hit_count += v_at_least(peak, level) != 0;
-    }
-    for (int h = 0; h < hit_count; h++) {
-        for (unsigned mask = group_at_least(values + hits[h], level); mask; mask &= mask - 1) {
-            int c = hits[h] + __builtin_ctz(mask), place = count;
-            if (count == top) {
-                float worst = best[place = 0];
-                for (int j = 1; j < top; j++) {
-                    place = best[j] < worst ? j : place;
-                    worst = smaller(best[j], worst);
-                }
-                if (values[c] <= worst) continue;
-            } else {
-                count++;
+/* Fills the panels with [x, x * x], and returns the sum of the squares. Spare lanes hold zeros. */
+static float expand(const esv_gmm *gmm, const float *features, float *rows, frame_block *block) {
+    const float *centre = esv_gmm_array(gmm, gmm->centre), *whitening = esv_gmm_array(gmm, gmm->whitening);
+    ptrdiff_t dims = gmm->dims, half = esv_pad(gmm->dims);
+    vec squares = v_set(0);
+    for (int first = 0; first < block->frames || first % PAIR_COLUMNS; first += LANES) {
+        int frames = esv_min(LANES, block->frames - first);
+        EACH_VECTOR (d, dims) {
+            int width = gmm->dims - d;
+            vec shift = v_load_some(centre + d, width), scale = v_load_some(whitening + d, width);
+            UNROLL for (int t = 0; t < LANES; t++) {
+                vec x = t < frames ? v_load_some(features + (first + t) * dims + d, width) : shift;
+                x = v_max(v_min(v_mul(v_sub(x, shift), scale), v_set(FARTHEST)), v_set(-FARTHEST));
+                v_store(rows + 2 * t * half + d, x);
+                v_store(rows + (2 * t + 1) * half + d, v_mul(x, x));
+                squares = v_add(squares, v_mul(x, x));
             }
-            chosen[place] = (uint16_t)c;
-            best[place] = values[c];
+        }
+        for (int t = 0; t < LANES; t++) block->units[first + t] = make_pairs(rows + 2 * t * half, gmm->dims);
+        lay_side_by_side(rows, gmm->dims, panel_row(block->panels, first, gmm->dims));
+    }
+    return v_sum(squares);
+}
+
+ALWAYS_INLINE void try_gaussians(const esv_gaussian_panel *gaussians, int dims, const frame_block *block,
+                                 int first) {
+    vec keys[ESV_PAIR_TILE][PAIR_VECTORS], mask = v_set(esv_from_bits(block->number_bits));
+    multiply_pairs(gaussians->words[0], ESV_PAIR_TILE, panel_row(block->panels, first, dims), dims, keys);
+    UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
+        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) {
+            vec product = v_mul(keys[r][v], v_load(block->units + first + v * LANES));
+            vec value = v_fma(product, v_set(gaussians->units[r]), v_set(gaussians->constants[r]));
+            keys[r][v] = v_choose_bits(mask, v_set(gaussians->numbers[r]), value);
         }
     }
+    float *best = block->best[0] + first;
+    ROLLED for (int j = block->top; j; j--, best += ESV_PAIR_ROWS) {
+        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) {
+            vec held = v_load(best + v * LANES);
+            UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
+                vec lower = v_min(held, keys[r][v]);
+                held = v_max(held, keys[r][v]);
+                keys[r][v] = lower;
+            }
+            v_store(best + v * LANES, held);
+        }
+    }
+}
+
+static void select_top(const esv_gmm *gmm, const frame_block *block) {
+    EACH_VECTOR (i, block->top * ESV_PAIR_ROWS) v_store((float *)block->best + i, v_set(-FLT_MAX));
+    for (int c = 0; c < gmm->components; c += ESV_PAIR_TILE) {
+        const esv_gaussian_panel *gaussians =
+            (const esv_gaussian_panel *)esv_gmm_array(gmm, esv_panel_at(gmm, c));
+        for (int first = 0; first < block->frames; first += PAIR_COLUMNS)
+            try_gaussians(gaussians, gmm->dims, block, first);
+    }
+}
+
+/* Returns the sum of the frames' log-likelihoods. */
+static float share_out(const frame_block *block, uint16_t *chosen, float *posteriors) {
+    int top = block->top;
+    float likelihoods[ESV_PAIR_ROWS];
+    for (int t = 0; t < block->frames; t++)
+        for (int j = 0; j < top; j++)
+            *chosen++ = (uint16_t)(esv_bits(block->best[j][t]) & block->number_bits);
+    vec mask = v_set(esv_from_bits(block->number_bits)),
+        middle = v_set(esv_from_bits(block->number_bits / 2));
+    EACH_VECTOR (t, block->frames) {
+        vec peak = v_choose_bits(mask, middle, v_load(block->best[0] + t)), sum = v_set(0);
+        for (int j = 0; j < top; j++) {
+            vec share = v_exp(v_sub(v_choose_bits(mask, middle, v_load(block->best[j] + t)), peak));
+            v_store(block->best[j] + t, share);
+            sum = v_add(sum, share);
+        }
+        vec scale = v_div(v_set(1), sum);
+        for (int j = 0; j < top; j++) v_store(block->best[j] + t, v_mul(v_load(block->best[j] + t), scale));
+        v_store(likelihoods + t, v_add(peak, v_log(sum)));
+    }
+    for (int t = 0; t < block->frames; t++)
+        for (int j = 0; j < top; j++) *posteriors++ = block->best[j][t];
+    return total(likelihoods, block->frames);
+}
+
+static double align(const esv_gmm *gmm, const esv_alignment *alignment, float *work) {
+    frame_block block = {.best = (float (*)[ESV_PAIR_ROWS])work,
+                         .panels = work + ESV_MAX_TOP * ESV_PAIR_ROWS,
+                         .top = alignment->top};
+    float *rows = block.panels + ESV_PAIR_ROWS * esv_pad(gmm->dims);
+    while (block.number_bits < (uint32_t)gmm->components - 1) block.number_bits = 2 * block.number_bits + 1;
+    double log_likelihood = (double)alignment->frames * gmm->log_peak;
+    for (ptrdiff_t first = 0; first < alignment->frames; first += ESV_PAIR_ROWS) {
+        block.frames = esv_min(ESV_PAIR_ROWS, alignment->frames - (int)first);
+        log_likelihood -= expand(gmm, alignment->features + first * gmm->dims, rows, &block) / 2;
+        select_top(gmm, &block);
+        log_likelihood += share_out(&block, alignment->gaussians + first * block.top,
+                                    alignment->posteriors + first * block.top);
+    }
+    return log_likelihood;
 }
 
 /* Takes each row's largest value out of it and exponentiates. Returns the sum of what was taken out. */
@@ -76,56 +127,6 @@ static inline float exponentiate_rows(float *values, int rows, int top) {
     EACH_VECTOR (i, rows * top)
         v_store_some(values + i, v_exp(v_load_some(values + i, rows * top - i)), rows * top - i);
     return removed;
-}
-
-/* One row of [x, x * x] for each frame, with x centred. */
-static inline void expand(const esv_gmm *gmm, const float *features, int frames, float *expanded, int step) {
-    int dims = gmm->dims;
-    EACH_VECTOR (d, dims) {
-        vec centre = v_load_some(esv_gmm_array(gmm, gmm->centre) + d, dims - d);
-        for (int t = 0; t < frames; t++) {
-            vec x = v_sub(v_load_some(features + t * dims + d, dims - d), centre);
-            v_store_some(expanded + t * step + d, x, dims - d);
-            v_store_some(expanded + t * step + dims + d, v_mul(x, x), dims - d);
-        }
-    }
-}
-
-static double align(const esv_gmm *gmm, const esv_alignment *alignment, float *work) {
-    int top = alignment->top, padded = esv_pad(gmm->components);
-    float *expanded = work + ESV_ALIGN_FRAMES * padded;
-    esv_product product = {.depth = 2 * gmm->dims,
-                           .columns = gmm->components,
-                           .left = expanded,
-                           .left_step = esv_pad(2 * gmm->dims),
-                           .right = esv_gmm_array(gmm, gmm->packed),
-                           .right_step = ESV_PANEL,
-                           .panel_step = 2 * gmm->dims * ESV_PANEL,
-                           .start = esv_gmm_array(gmm, gmm->constants),
-                           .out = work,
-                           .out_step = padded};
-    for (int t = 0; t < ESV_ALIGN_FRAMES; t++)
-        for (int c = gmm->components; c < padded; c++) work[t * padded + c] = -INFINITY;
-    double log_likelihood = 0;
-    for (ptrdiff_t first = 0; first < alignment->frames; first += ESV_ALIGN_FRAMES) {
-        int frames = product.rows = esv_min(ESV_ALIGN_FRAMES, alignment->frames - (int)first);
-        float *posteriors = alignment->posteriors + first * top;
-        expand(gmm, alignment->features + first * gmm->dims, frames, expanded, product.left_step);
-        multiply(&product);
-        for (int t = 0; t < frames; t++)
-            select_top(work + t * padded, padded / GROUP, top, alignment->gaussians + (first + t) * top,
-                       posteriors + t * top);
-        log_likelihood += exponentiate_rows(posteriors, frames, top);
-        float totals = 1; /* each factor is at most 16, so one logarithm serves the block */
-        for (float *row = posteriors; row < posteriors + frames * top; row += top) {
-            float total = 0;
-            for (int j = 0; j < top; j++) total += row[j];
-            for (int j = 0; j < top; j++) row[j] *= 1 / total;
-            totals *= total;
-        }
-        log_likelihood += logf(totals);
-    }
-    return log_likelihood;
 }
 
 static void add_stats(const esv_gmm *gmm, const esv_alignment *alignment, float *stats, float *squares) {

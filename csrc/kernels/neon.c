@@ -23,6 +23,7 @@ typedef float32x4_t vec;
 
 #ifdef __aarch64__
 enum { TILE_ROWS = 8, TILE_VECTORS = 2 }; /* the fewest cycles in llvm-mca's model of the in-order A53 */
+enum { PAIR_VECTORS = 2 };
 #define v_div vdivq_f32
 #define v_sum vaddvq_f32
 #define v_largest vmaxvq_f32
@@ -42,7 +43,7 @@ static inline vec v_fma_factor(vec a, factors b, int lane, vec c) {
     }
 }
 #else
-enum { TILE_ROWS = 4, TILE_VECTORS = 2 };
+enum { TILE_ROWS = 4, TILE_VECTORS = 2, PAIR_VECTORS = 1 };
 static inline vec v_fma(vec a, vec b, vec c) { return vmlaq_f32(c, a, b); }
 
 #define FACTORS 2
@@ -112,6 +113,39 @@ static inline vec v_pow2(vec n) {
 
 static inline vec v_exponent(vec x) {
     return v_sub(vcvtq_f32_u32(vshrq_n_u32(vreinterpretq_u32_f32(x), 23)), v_set(127));
+}
+
+typedef int32x4_t ivec;
+#define v_from_integers vcvtq_f32_s32
+
+static inline vec v_choose_bits(vec mask, vec a, vec b) {
+    return vbslq_f32(vreinterpretq_u32_f32(mask), a, b);
+}
+
+static inline vec v_pair(vec a, vec b) {
+    return vreinterpretq_f32_s32(vsliq_n_s32(vreinterpretq_s32_f32(a), vreinterpretq_s32_f32(b), 16));
+}
+
+/* Each row's first product goes before any second one, so that an in-order core waits for no sum. */
+static inline void add_pair_products(ivec sums[ESV_PAIR_TILE][PAIR_VECTORS], const float *left,
+                                     const float *right) {
+#ifdef __aarch64__
+    int16x8x2_t halves = vld2q_s16((const int16_t *)right);
+    int16x8_t rows[] = {vreinterpretq_s16_f32(v_load(left)), vreinterpretq_s16_f32(v_load(left + 4))};
+#define ADD(r, half)                                                                                         \
+    sums[r][0] = vmlal_laneq_s16(sums[r][0], vget_low_s16(halves.val[half]), rows[r / 4], r % 4 * 2 + half); \
+    sums[r][1] = vmlal_high_laneq_s16(sums[r][1], halves.val[half], rows[r / 4], r % 4 * 2 + half);
+#else
+    int16x4x2_t halves = vld2_s16((const int16_t *)right);
+    int16x4x4_t rows = vld4_s16((const int16_t *)left);
+#define ADD(r, half)                                                                                         \
+    sums[r][0] = vmlal_lane_s16(sums[r][0], halves.val[half], rows.val[r % 2 * 2 + half], r / 2);
+#endif
+    /* The intrinsics take only a literal for the lane. */
+#define ADD_ALL(half)                                                                                        \
+    ADD(0, half) ADD(1, half) ADD(2, half) ADD(3, half) ADD(4, half) ADD(5, half) ADD(6, half) ADD(7, half)
+    ADD_ALL(0);
+    ADD_ALL(1);
 }
 
 #include "body.h"

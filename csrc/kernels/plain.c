@@ -1,9 +1,13 @@
 /* Plain C: vectors of one lane. */
 #include "../internal.h"
 
+#ifdef __ARM_FEATURE_SIMD32
+#include <arm_acle.h>
+#endif
+
 #define KERNELS esv_kernels_plain
 #define KERNEL_NAME "plain"
-enum { LANES = 1, TILE_ROWS = 6, TILE_VECTORS = 4 };
+enum { LANES = 1, TILE_ROWS = 6, TILE_VECTORS = 4, PAIR_VECTORS = 1 };
 typedef float vec;
 
 static inline vec v_set(float value) { return value; }
@@ -24,16 +28,29 @@ static inline unsigned v_at_least(vec a, vec b) { return a >= b; }
 static inline vec v_if_at_least(vec a, vec b, vec yes, vec no) { return a >= b ? yes : no; }
 static inline void v_zip(vec a, vec b, vec *low, vec *high) { *low = a, *high = b; }
 
-static inline vec v_pow2(vec n) {
-    uint32_t bits = (uint32_t)((int32_t)n + 127) << 23;
-    memcpy(&n, &bits, sizeof n);
-    return n;
+static inline vec v_pow2(vec n) { return esv_from_bits((uint32_t)((int32_t)n + 127) << 23); }
+static inline vec v_exponent(vec x) { return (float)((int32_t)(esv_bits(x) >> 23) - 127); }
+
+static inline vec v_choose_bits(vec mask, vec a, vec b) {
+    return esv_from_bits((esv_bits(mask) & esv_bits(a)) | (~esv_bits(mask) & esv_bits(b)));
 }
 
-static inline vec v_exponent(vec x) {
-    uint32_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return (float)((int32_t)(bits >> 23) - 127);
+typedef int32_t ivec;
+static inline vec v_from_integers(ivec sum) { return (float)sum; }
+static inline vec v_pair(vec a, vec b) { return esv_from_bits((esv_bits(a) & 0xffff) | esv_bits(b) << 16); }
+
+static inline void add_pair_products(ivec sums[ESV_PAIR_TILE][PAIR_VECTORS], const float *left,
+                                     const float *right) {
+    UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
+#ifdef __ARM_FEATURE_SIMD32
+        sums[r][0] = __smlad((int16x2_t)esv_bits(left[r]), (int16x2_t)esv_bits(*right), sums[r][0]);
+#else
+        int16_t a[2], b[2];
+        memcpy(a, left + r, sizeof a);
+        memcpy(b, right, sizeof b);
+        sums[r][0] += a[0] * b[0] + a[1] * b[1];
+#endif
+    }
 }
 
 #include "body.h"

@@ -28,15 +28,6 @@ static inline pair rotate(pair z, pair turn) {
                   v_sub(v_mul(z.im, turn.re), v_mul(z.re, turn.im))};
 }
 
-ALWAYS_INLINE void transpose(vec square[LANES]) {
-    UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++) {
-        vec zipped[LANES + 1];
-        UNROLL for (int i = 0; i < LANES / 2; i++)
-            v_zip(square[i], square[i + LANES / 2], &zipped[2 * i], &zipped[2 * i + 1]);
-        UNROLL for (int i = 0; i < LANES; i++) square[i] = zipped[i];
-    }
-}
-
 /* Lays LANES frames side by side, and returns their sums. */
 static inline vec gather_frames(const float *samples, ptrdiff_t length, ptrdiff_t shift, float *work) {
     vec sums[4] = {v_set(0), v_set(0), v_set(0), v_set(0)}, square[LANES];
