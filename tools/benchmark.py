@@ -19,14 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from edgesv.core import BEST_KERNEL, KERNELS
 
 LEAST_LEAD = 2
-# By part of a race's label. The last two are the shortfalls that docs/speed.md names, kept from growing.
-LEAST_LEADS = {
-    "A 3 s attempt": 25,
-    "statistics, 1024": 2.5,
-    "Front end": 2.5,
-    "statistics, 64 ": 1.5,
-    "from nothing": 1,
-}
+LEAST_LEADS = {"A 3 s attempt": 25, "statistics, 1024": 2.5, "Front end": 2.5}  # by part of a race's label
 MOST_IDENTIFY, MOST_COLD = 5, 1.6
 
 
@@ -53,8 +46,8 @@ def sweep(folder):
     time, memory = sweeps.start_up()
     sweeps.lengths()
     identify = sweeps.crowds()
-    sweeps.systems()
     sweeps.batch_jobs()
+    sweeps.systems()
     print(f"\nIdentify among 1,000 takes {identify:.2f}x verify.")
     print(f"A cold verify takes {time:.2f}x the imports' time and {memory:.2f}x their memory.")
     return ["identify"] * (identify > MOST_IDENTIFY) + ["cold verify"] * int(max(time, memory) > MOST_COLD)

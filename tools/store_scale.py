@@ -31,15 +31,16 @@ print([1000 * spent, int(open("/proc/self/status").read().split("VmHWM:")[1].spl
 """
 
 
-def build(path, people, system):
+def build(path, people, system, model=None):
     """John comes last, which is the worst place for anything that walks the list."""
-    with Verifier(path, system=system) as door:
-        door.enroll("cori", CORI[:3])
-        takes = list(map(door.hear, CORI[:3]))
-        with closing(Store(path)) as store, store.transaction(write=True):
-            roster = Roster.load(store)
-            for number in range(people - 2):
-                roster.add(f"resident {number}", takes)
+    with Verifier(path, system=system, model=model) as door:
+        if people > 1:
+            door.enroll("cori", CORI[:3])
+            takes = list(map(door.hear, CORI[:3]))
+            with closing(Store(path)) as store, store.transaction(write=True):
+                roster = Roster.load(store)
+                for number in range(people - 2):
+                    roster.add(f"resident {number}", takes)
         door.enroll("john", JOHN[:3])
 
 

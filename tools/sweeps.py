@@ -32,7 +32,10 @@ ROOT = Path(__file__).parents[1]
 _, JOHN, OTHER = demo_takes()
 ATTEMPT = np.resize(JOHN[3], 3 * RATE)
 NEWCOMER = [(take, RATE) for take in OTHER[:3]]
-CROWDS = 2, 1000, 10_000
+ENROL_COMMAND = "enroll", "john", VOICES / "synthetic-john", "--replace"
+MODEL_SIZES = 64, 2048
+CROWDS = 1, 1000, 10_000
+LENGTHS = (1, RATE, 1), (3, RATE, 1), (3, 48000, 1), (3, 48000, 2), (600, RATE, 1), (600, 48000, 1)
 
 # A process of its own, or the peak memory would be that of this one.
 _MEASURE = """
@@ -73,13 +76,16 @@ class Sweeps:
     def store(self, people=CROWDS[0]):
         return self.folder / f"{people}.db"
 
-    def in_c(self, door, samples, person):
-        """Of the export that was written last."""
-        samples.tofile(raw := self.folder / "samples")
-        index = door.people().index(person) if person else -1
-        return 1e3 * float(
-            subprocess.check_output([self.folder / "timer", self.folder / "export", raw, str(index)])
-        )
+    def model(self, components):
+        return self.folder / f"{components}.model"
+
+    def in_c(self, job, *recordings):
+        """Of the export that was written last. `job` is one of time_example.c's."""
+        paths = [self.folder / f"samples-{number}" for number in range(len(recordings))]
+        for samples, path in zip(recordings, paths, strict=True):
+            samples.tofile(path)
+        command = self.folder / "timer", self.folder / "export", str(job), *paths
+        return 1e3 * float(subprocess.check_output(command))
 
     def lengths(self):
         """Milliseconds to verify, by length and form of audio."""
@@ -93,13 +99,7 @@ class Sweeps:
         rows, frontend, path = [], load_model(None).frontend, self.folder / "long.wav"
         with Verifier(self.store()) as door:
             door.export(self.folder / "export")
-            for length, rate, channels in (
-                (1, RATE, 1),
-                (3, RATE, 1),
-                (3, 48000, 1),
-                (3, 48000, 2),
-                (600, RATE, 1),
-            ):
+            for length, rate, channels in LENGTHS:
                 samples = soxr.resample(np.resize(JOHN[3], length * RATE), RATE, rate)
                 samples = samples if channels == 1 else np.c_[samples, samples / 2]
                 soundfile.write(path, samples, rate)
@@ -109,14 +109,14 @@ class Sweeps:
                     partial(in_blocks, samples, rate),
                     partial(door.verify, "john", path),
                 )
-                in_c = self.in_c(door, samples, "john") if rate == RATE else ""
+                jobs = "features", door.people().index("john")
+                in_c = [self.in_c(job, samples) if rate == RATE else "" for job in jobs]
                 label = f"{length} s, {rate // 1000} kHz{' stereo' * (channels == 2)}"
                 rows.append(
-                    [label, in_c, *map(ms, works), cold("verify", "john", path, "--store", self.store())]
+                    [label, *in_c, *map(ms, works), cold("verify", "john", path, "--store", self.store())]
                 )
-        print_table(
-            ["Audio", "C", "Front end alone", "Python", "20 ms blocks", "WAV file", "Cold command"], rows
-        )
+        headings = "Front end in C", "C", "Front end", "Python", "20 ms blocks", "WAV file", "Cold command"
+        print_table(["Audio", *headings], rows)
 
     def crowds(self):
         """Milliseconds, by people enrolled. Returns identify's time over verify's among 1,000."""
@@ -133,16 +133,16 @@ class Sweeps:
                     "Verify": ms(partial(door.verify, "john", audio)),
                     "Identify": ms(partial(door.identify, audio)),
                     "Export": ms(partial(door.export, export)),
-                    "Identify in C": self.in_c(door, ATTEMPT, None),
+                    "Identify in C": self.in_c(-1, ATTEMPT),
+                    "Open the export in C": self.in_c("open"),
+                    "Enrol in C": self.in_c("enrol", *OTHER[:3]),
                     "Open and verify": ms(reopen),
                     "Enrol and remove, synced": ms(
                         lambda: (door.enroll("new", NEWCOMER), door.remove("new"))
                     ),
                     "Cold `verify`": cold("verify", "john", self.wav, "--store", store),
                     "Cold `identify`": cold("identify", self.wav, "--store", store),
-                    "Cold `enroll --replace`": cold(
-                        "enroll", "john", VOICES / "synthetic-john", "--replace", "--store", store
-                    ),
+                    "Cold `enroll --replace`": cold(*ENROL_COMMAND, "--store", store),
                     "Cold `export`": cold("export", export, "--store", store, runs=1),
                 }
         print_table(
@@ -151,18 +151,31 @@ class Sweeps:
         )
         return columns[1000]["Identify"] / columns[1000]["Verify"]
 
+    def door_times(self, store):
+        audio = ATTEMPT, RATE
+        with Verifier(store) as door:
+            enrol = partial(door.enroll, "new", NEWCOMER, replace=True)
+            times = list(map(ms, (partial(door.verify, "john", audio), partial(door.identify, audio), enrol)))
+        commands = ("verify", "john", self.wav), ("identify", self.wav), ENROL_COMMAND
+        return times + [cold(*command, "--store", store) for command in commands]
+
     def systems(self):
-        """Milliseconds in Python, among 30 people."""
-        rows, audio = [], (ATTEMPT, RATE)
-        for system in SYSTEM_NAMES:
-            build(store := self.folder / f"{system}.db", 30, system)
-            with Verifier(store) as door:
-                enrol = partial(door.enroll, "new", NEWCOMER, replace=True)
-                works = partial(door.verify, "john", audio), partial(door.identify, audio), enrol
-                rows.append(
-                    [f"`{system}`", *map(ms, works), cold("verify", "john", self.wav, "--store", store)]
-                )
-        print_table(["System", "Verify", "Identify", "Replace a person, synced", "Cold `verify`"], rows)
+        """Milliseconds among 30 people, for each system and for each model that batch_jobs trained."""
+        doors = [(f"`{system}`", system, None) for system in SYSTEM_NAMES]
+        doors += [(f"`default`, {size:,} Gaussians", "default", self.model(size)) for size in MODEL_SIZES]
+        rows = []
+        for number, (label, system, model) in enumerate(doors):
+            build(store := self.folder / f"system-{number}.db", 30, system, model)
+            rows.append([label, *self.door_times(store)])
+        headings = (
+            "Verify",
+            "Identify",
+            "Replace a person, synced",
+            "Cold `verify`",
+            "Cold `identify`",
+            "Cold `enroll`",
+        )
+        print_table(["System", *headings], rows)
 
     def batch_jobs(self):
         """Milliseconds for the longer jobs."""
@@ -172,9 +185,9 @@ class Sweeps:
                 (folder / str(number)).mkdir(parents=True)
                 for path in own:
                     shutil.copy(path, folder / str(number))
-        for components in 64, 2048:
+        for components in MODEL_SIZES:
             recipe = replace(RECIPES["default"], components=components)
-            command = "train", corpus, "--components", components, "--out", self.folder / "model"
+            command = "train", corpus, "--components", components, "--out", self.model(components)
             in_python = ms(partial(train, [corpus], recipe, self.folder))
             rows.append(
                 [f"Train {components:,} Gaussians on 240 recordings", in_python, cold(*command, runs=1)]

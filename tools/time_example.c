@@ -1,21 +1,29 @@
-/* Times the C example for tools/benchmark.py: prints the best seconds for an attempt on float32 samples.
+/* Times the C example for tools/benchmark.py: prints the best seconds for a job on files of float32 samples.
  *
- *     time_example EXPORT SAMPLES PERSON      (PERSON is an index, or -1 to identify)
+ *     time_example EXPORT open | features SAMPLES | enrol SAMPLES SAMPLES SAMPLES
+ *     time_example EXPORT PERSON SAMPLES      (PERSON is an index, or -1 to identify)
  */
 #define _POSIX_C_SOURCE 200809L
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "door.h"
+
+static void *allocate(size_t size) {
+    void *bytes = aligned_alloc(64, (size + 63) / 64 * 64);
+    if (!bytes) exit(2);
+    return bytes;
+}
 
 static void *read_all(const char *path, size_t *size) {
     FILE *file = fopen(path, "rb");
     if (!file || fseek(file, 0, SEEK_END)) exit(2);
     *size = (size_t)ftell(file);
-    void *bytes = aligned_alloc(64, (*size + 63) / 64 * 64);
-    if (!bytes || fseek(file, 0, SEEK_SET) || fread(bytes, 1, *size, file) != *size) exit(2);
+    void *bytes = allocate(*size);
+    if (fseek(file, 0, SEEK_SET) || fread(bytes, 1, *size, file) != *size) exit(2);
     fclose(file);
     return bytes;
 }
@@ -26,22 +34,67 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
+static _Alignas(64) char ram[1 << 20];
+static door front;
+static const void *export;
+static size_t export_size;
+static int claim;
+static struct {
+    const float *samples;
+    size_t bytes;
+    esv_take *take;
+} inputs[DOOR_TAKES];
+static esv_person *person;
+static esv_site *site;
+
+/* Each job returns whether it went through. */
+static int open_export(void) { return !door_open(&front, export, export_size, ram, sizeof ram); }
+
+static door_recording hear(int input) {
+    door_recording recording;
+    door_begin(&front, &recording, inputs[input].take);
+    door_feed(&front, &recording, inputs[input].samples, inputs[input].bytes / sizeof(float));
+    door_finish(&front, &recording);
+    return recording;
+}
+
+static int make_features(void) { return hear(0).heard == ESV_HEARD_SPEECH; }
+
+static int decide(void) {
+    door_recording attempt = hear(0);
+    return door_decide(&front, &attempt, claim, 0.001).outcome >= DOOR_REJECT;
+}
+
+static int enrol(void) {
+    door_recording takes[DOOR_TAKES];
+    for (int i = 0; i < DOOR_TAKES; i++) takes[i] = hear(i);
+    return door_enroll(&front, takes, person, site).outcome == DOOR_ACCEPT;
+}
+
 int main(int count, char **arguments) {
-    static _Alignas(64) char ram[1 << 20];
-    static door front;
-    size_t export_size, samples_size;
-    if (count != 4) return 2;
-    const void *export = read_all(arguments[1], &export_size);
-    const float *samples = read_all(arguments[2], &samples_size);
-    if (door_open(&front, export, export_size, ram, sizeof ram)) return 2;
+    if (count < 3 || count > 3 + DOOR_TAKES) return 2;
+    export = read_all(arguments[1], &export_size);
+    if (!open_export()) return 2;
+    const esv_gmm *ubm = esv_door_ubm(front.adapted);
+    for (int i = 0; i < DOOR_TAKES; i++) {
+        if (3 + i < count) inputs[i].samples = read_all(arguments[3 + i], &inputs[i].bytes);
+        inputs[i].take = allocate(esv_take_size(ubm));
+    }
+    person = allocate(esv_person_size(ubm));
+    site = allocate(esv_site_size(ubm));
+    claim = atoi(arguments[2]);
+    int (*job)(void) = !strcmp(arguments[2], "open")       ? open_export
+                       : !strcmp(arguments[2], "features") ? make_features
+                       : !strcmp(arguments[2], "enrol")    ? enrol
+                                                           : decide;
+    const esv_frontend_settings *settings = &front.model.settings->frontend;
+    if (job == make_features && /* without the network */
+        esv_frontend_init(front.frontend, esv_frontend_size(settings), settings, NULL, esv_best_kernel()))
+        return 2;
     double best = INFINITY, first = now();
     for (int run = 0; run < 3 || now() - first < 0.3; run++) {
         double start = now();
-        door_recording attempt;
-        door_begin(&front, &attempt, front.take);
-        door_feed(&front, &attempt, samples, samples_size / sizeof *samples);
-        door_finish(&front, &attempt);
-        if (door_decide(&front, &attempt, atoi(arguments[3]), 0.001).outcome < DOOR_REJECT) return 2;
+        if (!job()) return 2;
         best = fmin(best, now() - start);
     }
     printf("%g\n", best);
