@@ -20,8 +20,9 @@ static inline vec v_exp(vec x) {
 
 /* For x from 1e-37 to 1e37. The polynomial is a least-squares fit to log(1 + f) / f, good to 1e-7. */
 static inline vec v_log(vec x) {
-    vec n = v_exponent(v_mul(x, v_set(1.41421356f)));
-    vec f = v_fma(x, v_pow2(v_sub(v_set(0), n)), v_set(-1));
+    x = v_mul(x, v_set(1.41421356f));
+    vec n = v_exponent(x), mantissa = v_choose_bits(v_set(esv_from_bits(0x7fffff)), x, v_set(1));
+    vec f = v_mul(v_sub(mantissa, v_set(1.41421356f)), v_set(0.70710678f));
     static const float fit[] = {0.16234573f, -0.17247088f, 0.19898525f, -0.24970063f,
                                 0.33335115f, -0.50000363f, 0.99999994f};
     vec sum = v_set(-0.10134301f);
@@ -41,10 +42,12 @@ ALWAYS_INLINE void transpose(vec square[LANES]) {
 /* Whole vectors go first, so that the main loops hold no test of the width. */
 static inline float dot(const float *a, const float *b, int count) {
     vec even = v_set(0), odd = even;
-    for (; count >= 2 * LANES; count -= 2 * LANES, a += 2 * LANES, b += 2 * LANES) {
-        even = v_fma(v_load(a), v_load(b), even);
-        odd = v_fma(v_load(a + LANES), v_load(b + LANES), odd);
+    for (const float *end = a + (count & -(2 * LANES)); a < end; a += 2 * LANES, b += 2 * LANES) {
+        vec a0 = v_load(a), a1 = v_load(a + LANES), b0 = v_load(b), b1 = v_load(b + LANES);
+        even = v_fma(a0, b0, even);
+        odd = v_fma(a1, b1, odd);
     }
+    count &= 2 * LANES - 1;
     if (count > 0) even = v_fma(v_load_some(a, count), v_load_some(b, count), even);
     if (count > LANES)
         odd = v_fma(v_load_some(a + LANES, count - LANES), v_load_some(b + LANES, count - LANES), odd);

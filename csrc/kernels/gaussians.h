@@ -1,8 +1,8 @@
 /* Kernel body: log-Gaussians with top-N selection, statistics and likelihood ratios. */
 
 enum { GROUP = 16 };
-#define FARTHEST                                                                                             \
-    1e4f /* standard deviations; a feature counts as no further out, so fourth powers are finite */
+/* Standard deviations. A feature counts as no further out, so that its fourth power is finite. */
+#define FARTHEST 1e4f
 
 /* Frames on their way through the mixture, one in each lane. */
 typedef struct {

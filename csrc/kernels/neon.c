@@ -14,12 +14,15 @@ typedef float32x4_t vec;
 
 #define v_set vdupq_n_f32
 #define v_load vld1q_f32
-#define v_store vst1q_f32
 #define v_add vaddq_f32
 #define v_sub vsubq_f32
 #define v_mul vmulq_f32
 #define v_min vminq_f32
 #define v_max vmaxq_f32
+
+/* After vst1q_f32, which may alias anything, GCC loads every pointer and count again. */
+typedef float stored_vec __attribute__((vector_size(16), aligned(4)));
+static inline void v_store(float *to, vec a) { *(stored_vec *)to = a; }
 
 #ifdef __aarch64__
 enum { TILE_ROWS = 8, TILE_VECTORS = 2 }; /* the fewest cycles in llvm-mca's model of the in-order A53 */
@@ -90,9 +93,9 @@ static inline void v_store_some(float *to, vec a, int count) {
         v_store(to, a);
         return;
     }
-    vst1q_lane_f32(to, a, 0);
-    if (count > 1) vst1q_lane_f32(to + 1, a, 1);
-    if (count > 2) vst1q_lane_f32(to + 2, a, 2);
+    to[0] = a[0];
+    if (count > 1) to[1] = a[1];
+    if (count > 2) to[2] = a[2];
 }
 
 static inline unsigned v_at_least(vec a, vec b) {

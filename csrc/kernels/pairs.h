@@ -48,8 +48,9 @@ static void lay_side_by_side(const float *rows, int words, float *panel) {
 ALWAYS_INLINE void multiply_pairs(const float *left, int left_rows, const float *right, int words,
                                   vec out[ESV_PAIR_TILE][PAIR_VECTORS]) {
     ivec sums[ESV_PAIR_TILE][PAIR_VECTORS];
-    UNROLL for (int i = 0; i < ESV_PAIR_TILE * PAIR_VECTORS; i++) sums[i / PAIR_VECTORS][i % PAIR_VECTORS] =
-        (ivec){0};
+    UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
+        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) sums[r][v] = (ivec){0};
+    }
     const float *end = left + words * left_rows;
     _Pragma("GCC unroll 2") do add_pair_products(sums, left, right);
     while (right += PANEL_ROWS, (left += left_rows) != end);

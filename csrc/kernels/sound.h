@@ -26,8 +26,9 @@ static float breadth(const esv_spectrogram *s) {
     for (int t = 0; t < s->frames; t++) {
         if (!s->speech[t]) continue;
         vec peak = v_set(0);
-        EACH_VECTOR (band, s->bands) peak = v_max(peak, load_bands(s, t, band));
-        strong += count_at_least(s->rows + t * s->step, s->bands, v_largest(peak) / 100);
+        const float *row = s->rows + t * s->step;
+        EACH_VECTOR (band, s->bands) peak = v_max(peak, v_load_some(row + band, s->bands - band));
+        strong += count_at_least(row, s->bands, v_largest(peak) / 100);
         all += s->bands;
     }
     return (float)strong / (float)all;
@@ -46,22 +47,25 @@ static motion measure_motion(const esv_spectrogram *s, const float *means, float
     float *inverse = work, *early_sum = work + bands, *late_sum = work + 2 * bands, *ring = work + 3 * bands;
     float levels[RING], loudness[RING], squares[RING], still = 0, products = 0, early_level = 0,
                                                        late_level = 0, weights = 0;
-    for (int band = 0; band < bands; band++) inverse[band] = 1 / means[band];
+    for (int band = 0; band < bands; band++) inverse[band] = 100 / means[band];
     memset(early_sum, 0, 2 * (size_t)bands * sizeof(float));
     for (int t = 0; t < s->frames; t++) {
         if (!s->speech[t]) continue;
         int now = t % RING, then = (t + 1) % RING;
         float *late = ring + now * bands, *early = ring + then * bands;
-        vec sum = v_set(0);
+        const float *row = s->rows + t * s->step;
+        vec sum = v_set(0), square = sum;
         EACH_VECTOR (band, bands) {
-            vec ratio = v_mul(load_bands(s, t, band), v_load_some(inverse + band, bands - band));
-            vec compressed = v_log(v_fma(ratio, v_set(100), v_set(1))); /* 0 in the unused lanes */
-            v_store_some(late + band, compressed, bands - band);
+            int width = bands - band;
+            vec ratio = v_mul(v_load_some(row + band, width), v_load_some(inverse + band, width));
+            vec compressed = v_log(v_add(ratio, v_set(1))); /* 0 in the unused lanes */
+            v_store_some(late + band, compressed, width);
             sum = v_add(sum, compressed);
+            square = v_fma(compressed, compressed, square);
         }
         levels[now] = v_sum(sum) / (float)bands;
         loudness[now] = expf(levels[now]);
-        squares[now] = dot(late, late, bands) / (float)bands;
+        squares[now] = v_sum(square) / (float)bands;
         if (t < MOVEMENT_LAG || !s->speech[t - MOVEMENT_LAG]) continue;
         float weight = smaller(loudness[now], loudness[then]);
         float product = dot(early, late, bands) / (float)bands;
