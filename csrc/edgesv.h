@@ -152,7 +152,7 @@ typedef struct {
 
 size_t esv_align_work_size(const esv_gmm *gmm);
 /* Fills `gaussians` and `posteriors`, and adds the frames' log-likelihood over those Gaussians. It works
- * in 16 bits, which leaves a posterior good to two or three decimals. */
+ * in 16 bits: a posterior is good to about 0.001, and Gaussians that lie that close may change places. */
 esv_status esv_align(const esv_gmm *gmm, const esv_alignment *alignment, void *work, double *log_likelihood);
 
 /* Statistics are components x dims sums of features, then one count for each component. They start
