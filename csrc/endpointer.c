@@ -84,6 +84,8 @@ esv_status esv_endpointer_init(esv_endpointer *e, size_t bytes, const esv_fronte
     float frame_rate = (float)frontend->settings.sample_rate / (float)frontend->settings.frame_shift;
     e->pause = (int)lrintf(pause_seconds * frame_rate);
     e->longest = (int)lrintf(longest_seconds * frame_rate);
+    /* The audio may start with a word. It has no floor to stand out from, and the next must wait for one. */
+    e->open = (utterance){.length = 1, .quiet = -2 * e->pause};
     for (int band = 0; band < BANDS; band++) {
         e->floor[band] = INFINITY;
         for (int block = 0; block < FLOOR_BLOCKS; block++) e->minima[block][band] = INFINITY;

@@ -113,6 +113,14 @@ def test_utterances_keep_onsets_whatever_the_blocks_level_or_offset(door):
     assert list(map(len, cut(door, samples * np.float32(0.01) + np.float32(0.05)))) == list(map(len, whole))
 
 
+def test_a_word_at_the_very_start_is_kept(door):
+    time = np.arange(RATE // 4) / RATE
+    word = 0.3 * (120 * time % 1 - 0.5) * np.exp(-4 * time)
+    samples = np.concatenate([word, np.zeros(RATE // 4), read(CORI[3]), np.zeros(RATE)], dtype=np.float32)
+    (heard,) = cut(door, samples + hiss(len(samples) / RATE, 1e-4))
+    assert np.sum(heard**2) == pytest.approx(np.sum(samples**2), rel=0.002)
+
+
 def test_steps_in_the_noise_and_clicks_are_no_utterance(door):
     rumble = np.convolve(hiss(3, 0.1), np.ones(40, np.float32), "same")
     samples = np.concatenate([hiss(3, 1e-3), hiss(3, 0.05), rumble, hiss(3, 0.01)])
