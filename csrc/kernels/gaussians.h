@@ -8,7 +8,7 @@ enum { GROUP = 16 };
 typedef struct {
     float *panels, units[ESV_PAIR_ROWS];
     /* Each frame's best log-likelihoods so far, falling. Their lowest bits give way to the Gaussians'
-     * numbers, so min and max keep both in order without a branch. */
+     * numbers, so min and max keep both in order. */
     float (*best)[ESV_PAIR_ROWS];
     uint32_t number_bits;
     int frames, top;
@@ -38,38 +38,61 @@ static float expand(const esv_gmm *gmm, const float *features, float *rows, fram
     return v_sum(squares);
 }
 
-ALWAYS_INLINE void try_gaussians(const esv_gaussian_panel *gaussians, int dims, const frame_block *block,
-                                 int first) {
-    vec keys[ESV_PAIR_TILE][PAIR_VECTORS], mask = v_set(esv_from_bits(block->number_bits));
+typedef vec key_tile[ESV_PAIR_TILE][PAIR_VECTORS];
+
+ALWAYS_INLINE void make_keys(const esv_gaussian_panel *gaussians, int dims, const frame_block *block,
+                             int first, key_tile keys) {
+    vec mask = v_set(esv_from_bits(block->number_bits));
     multiply_pairs(gaussians->words[0], ESV_PAIR_TILE, panel_row(block->panels, first, dims), dims, keys);
     UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
         UNROLL for (int v = 0; v < PAIR_VECTORS; v++) {
-            vec product = v_mul(keys[r][v], v_load(block->units + first + v * LANES));
-            vec value = v_fma(product, v_set(gaussians->units[r]), v_set(gaussians->constants[r]));
+            vec product = v_mul(keys[r][v], v_set(gaussians->units[r]));
+            vec value =
+                v_fma(product, v_load(block->units + first + v * LANES), v_set(gaussians->constants[r]));
             keys[r][v] = v_choose_bits(mask, v_set(gaussians->numbers[r]), value);
-        }
-    }
-    float *best = block->best[0] + first;
-    ROLLED for (int j = block->top; j; j--, best += ESV_PAIR_ROWS) {
-        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) {
-            vec held = v_load(best + v * LANES);
-            UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
-                vec lower = v_min(held, keys[r][v]);
-                held = v_max(held, keys[r][v]);
-                keys[r][v] = lower;
-            }
-            v_store(best + v * LANES, held);
         }
     }
 }
 
+ALWAYS_INLINE bool any_reaches(key_tile keys, const float *levels) {
+    unsigned found = 0;
+    UNROLL for (int v = 0; v < PAIR_VECTORS; v++) {
+        vec peak = keys[0][v];
+        UNROLL for (int r = 1; r < ESV_PAIR_TILE; r++) peak = v_max(peak, keys[r][v]);
+        found |= v_at_least(peak, v_load(levels + v * LANES));
+    }
+    return found;
+}
+
+/* Each place keeps the larger of what it holds and each key, and passes the smaller down. */
+ALWAYS_INLINE void insert_keys(key_tile keys, float *best, int top) {
+    ROLLED for (; top; top--, best += ESV_PAIR_ROWS) {
+        vec held[PAIR_VECTORS];
+        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) held[v] = v_load(best + v * LANES);
+        UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
+            UNROLL for (int v = 0; v < PAIR_VECTORS; v++) {
+                vec higher = v_max(held[v], keys[r][v]);
+                keys[r][v] = v_min(held[v], keys[r][v]);
+                held[v] = higher;
+            }
+        }
+        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) v_store(best + v * LANES, held[v]);
+    }
+}
+
 static void select_top(const esv_gmm *gmm, const frame_block *block) {
+    /* Past this many Gaussians a tile brings less than one new entry on average, so it pays to look first. */
+    int settled = ESV_PAIR_TILE * PAIR_COLUMNS * block->top;
     EACH_VECTOR (i, block->top * ESV_PAIR_ROWS) v_store((float *)block->best + i, v_set(-FLT_MAX));
     for (int c = 0; c < gmm->components; c += ESV_PAIR_TILE) {
         const esv_gaussian_panel *gaussians =
             (const esv_gaussian_panel *)esv_gmm_array(gmm, esv_panel_at(gmm, c));
-        for (int first = 0; first < block->frames; first += PAIR_COLUMNS)
-            try_gaussians(gaussians, gmm->dims, block, first);
+        for (int first = 0; first < block->frames; first += PAIR_COLUMNS) {
+            key_tile keys;
+            make_keys(gaussians, gmm->dims, block, first, keys);
+            if (c < settled || any_reaches(keys, block->best[block->top - 1] + first))
+                insert_keys(keys, block->best[0] + first, block->top);
+        }
     }
 }
 
