@@ -162,7 +162,7 @@ class Sweeps:
     def systems(self):
         """Milliseconds among 30 people, for each system and for each model that batch_jobs trained."""
         doors = [(f"`{system}`", system, None) for system in SYSTEM_NAMES]
-        doors += [(f"`default`, {size:,} Gaussians", "default", self.model(size)) for size in MODEL_SIZES]
+        doors += [(f"`static`, {size:,} Gaussians", "static", self.model(size)) for size in MODEL_SIZES]
         rows = []
         for number, (label, system, model) in enumerate(doors):
             build(store := self.folder / f"system-{number}.db", 30, system, model)

@@ -38,9 +38,13 @@ static float expand(const esv_gmm *gmm, const float *features, float *rows, fram
     return v_sum(squares);
 }
 
+#ifndef KEYS_INLINING
+#define KEYS_INLINING ALWAYS_INLINE
+#endif
+
 typedef vec key_tile[ESV_PAIR_TILE][PAIR_VECTORS];
 
-ALWAYS_INLINE void make_keys(const esv_gaussian_panel *gaussians, int dims, const frame_block *block,
+KEYS_INLINING void make_keys(const esv_gaussian_panel *gaussians, int dims, const frame_block *block,
                              int first, key_tile keys) {
     vec mask = v_set(esv_from_bits(block->number_bits));
     multiply_pairs(gaussians->words[0], ESV_PAIR_TILE, panel_row(block->panels, first, dims), dims, keys);

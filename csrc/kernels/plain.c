@@ -35,6 +35,7 @@ static inline vec v_choose_bits(vec mask, vec a, vec b) {
     return esv_from_bits((esv_bits(mask) & esv_bits(a)) | (~esv_bits(mask) & esv_bits(b)));
 }
 
+#define KEYS_INLINING __attribute__((noinline)) static /* or the sums get too few general registers */
 typedef int32_t ivec;
 static inline vec v_from_integers(ivec sum) { return (float)sum; }
 static inline vec v_pair(vec a, vec b) { return esv_from_bits((esv_bits(a) & 0xffff) | esv_bits(b) << 16); }
