@@ -4,7 +4,7 @@
 #define REFERENCE_RATE 0.001
 #define LEAST_OWN_FIT 1.f
 #define USUAL_PHRASE 0.45f /* the match of an attempt near the threshold */
-#define LONG_PHRASE 230.f  /* frames */
+#define USUAL_FRAMES 230.f /* of speech in a long phrase, or in a sentence */
 #define VOICE_ALIKE 0.08f  /* of the network's term: most strangers are below it */
 
 int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
@@ -48,12 +48,14 @@ static esv_status mixture_terms(const esv_door *door, const esv_take *take, cons
 }
 
 /* Each is held to the range on which the weights were fitted. */
-static void describe_trial(const esv_take *take, const esv_person *person, float *terms) {
+static void describe_trial(esv_mode mode, const esv_take *take, const esv_person *person, float *terms) {
     terms[ESV_TERM_CLARITY] =
         (esv_clamp(take->clarity, 15, 27) + esv_clamp(person->clarity, 15, 27)) / 20 - 2.2f;
     /* Past a phrase's usual length it falls again, or a stranger would gain by saying the phrase over. */
     float frames = esv_clamp(take->frames, 60, 450);
-    terms[ESV_TERM_LENGTH] = logf(fminf(frames, LONG_PHRASE * LONG_PHRASE / frames) / 150);
+    frames = mode == ESV_PHRASE_MODE ? fminf(frames, USUAL_FRAMES * USUAL_FRAMES / frames)
+                                     : esv_clamp(frames, 100, USUAL_FRAMES);
+    terms[ESV_TERM_LENGTH] = logf(frames / 150);
     terms[ESV_TERM_TAKES] = logf(esv_clamp(person->takes, 1, 12) / 3);
     terms[ESV_TERM_ONE] = 1;
 }
@@ -102,7 +104,7 @@ esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_per
         terms[ESV_TERM_DISCOUNT] = 1 - esv_clamp(left, 0.4f, 1);
         terms[ESV_TERM_NETWORK] = ubm->kernels->dot(heard, known, ESV_EMBEDDING);
         terms[ESV_TERM_PHRASE] = steps ? esv_match_phrase(ubm->kernels, people[i], steps, &work) : 0;
-        describe_trial(take, people[i], terms);
+        describe_trial(door->mode, take, people[i], terms);
         conclude(door, &evidence[i]);
         if (!isfinite(evidence[i].score)) return ESV_NOT_FINITE;
     }

@@ -65,7 +65,7 @@ typedef struct {
 
 typedef struct esv_frontend esv_frontend;
 
-enum { ESV_EMBEDDING = 128, ESV_NETWORK_BANDS = 64, ESV_NETWORK_WEIGHTS = 191696 };
+enum { ESV_EMBEDDING = 192, ESV_NETWORK_BANDS = 64, ESV_NETWORK_WEIGHTS = 224528 };
 
 size_t esv_frontend_size(const esv_frontend_settings *settings);
 /* `network` is NULL, or the speaker network's weights, which must outlive the front end. */

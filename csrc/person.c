@@ -2,6 +2,7 @@
 #include "records.h"
 
 #define MEAN_SCALE 4096.f /* steps of a stored mean in one standard deviation */
+#define EMBEDDING_SCALE 256.f /* no value of an embedding comes near a half */
 #define COPY_COSINE 0.985f
 #define LEARNT_TAKES 3.f /* the most that learning can add up to */
 
@@ -15,8 +16,11 @@ static bool is_sound(const esv_kernels *kernels, const esv_person *person) {
         if (!esv_within(person->steps[k], 0, ESV_OUTLINE_STEPS)) return false;
     return esv_within(person->kept, 0, ESV_KEPT_TAKES) && esv_within(person->next, 0, ESV_KEPT_TAKES - 1) &&
            esv_within(person->takes, 0, 1e6) && esv_within(person->length, 0, 2) &&
-           esv_within(person->clarity, 0, 1e3) && kernels->bounded(person->direction, ESV_EMBEDDING, 2) &&
-           kernels->bounded((const float *)person->embeddings, ESV_KEPT_TAKES * ESV_EMBEDDING, 2);
+           esv_within(person->clarity, 0, 1e3) && kernels->bounded(person->direction, ESV_EMBEDDING, 2);
+}
+
+void esv_kept_embedding(const esv_person *person, int take, float *embedding) {
+    for (int i = 0; i < ESV_EMBEDDING; i++) embedding[i] = person->embeddings[take][i] / EMBEDDING_SCALE;
 }
 
 esv_status esv_person_stats(const esv_gmm *ubm, const esv_person *person, float *restrict stats) {
@@ -80,7 +84,10 @@ static void keep_take(esv_person *person, const esv_take *take, float *outline) 
             person->outlines[slot][d][step] =
                 (int8_t)(step < steps ? lrintf(outline[step * ESV_OUTLINE_DIMS + d] * INT8_MAX) : 0);
     person->steps[slot] = steps;
-    esv_take_direction(take, person->embeddings[slot]);
+    float direction[ESV_EMBEDDING];
+    esv_take_direction(take, direction);
+    for (int i = 0; i < ESV_EMBEDDING; i++)
+        person->embeddings[slot][i] = (int8_t)lrintf(esv_clamp(direction[i] * EMBEDDING_SCALE, -INT8_MAX, INT8_MAX));
     person->kept = esv_max(person->kept, slot + 1);
     person->next = (slot + 1) % ESV_KEPT_TAKES;
 }
@@ -97,11 +104,12 @@ esv_status esv_person_add(esv_person *person, const esv_take *take, void *memory
 }
 
 int32_t esv_person_has(const esv_person *person, const esv_take *take) {
-    float direction[ESV_EMBEDDING];
+    float direction[ESV_EMBEDDING], kept[ESV_EMBEDDING];
     esv_take_direction(take, direction);
-    for (int k = 0; k < ESV_KEPT_TAKES; k++)
-        if (take->ubm->kernels->dot(direction, person->embeddings[k], ESV_EMBEDDING) > COPY_COSINE)
-            return true;
+    for (int k = 0; k < ESV_KEPT_TAKES; k++) {
+        esv_kept_embedding(person, k, kept);
+        if (take->ubm->kernels->dot(direction, kept, ESV_EMBEDDING) > COPY_COSINE) return true;
+    }
     return false;
 }
 

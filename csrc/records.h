@@ -31,7 +31,7 @@ struct esv_person {
     float takes, clarity;
     int32_t kept, next; /* takes in the arrays below, and which of them gives way next */
     int32_t steps[ESV_KEPT_TAKES];
-    float embeddings[ESV_KEPT_TAKES][ESV_EMBEDDING];
+    int8_t embeddings[ESV_KEPT_TAKES][ESV_EMBEDDING];
     int8_t outlines[ESV_KEPT_TAKES][ESV_OUTLINE_DIMS][ESV_OUTLINE_STEPS];
     float counts[]; /* then each Gaussian's mean feature, as int16_t */
 };
@@ -69,6 +69,7 @@ int esv_take_outline(const esv_take *take, float *outline);
 /* From 0 to 1: how well the outline in the work area follows the person's. */
 float esv_match_phrase(const esv_kernels *kernels, const esv_person *person, int steps, const esv_work *work);
 
+void esv_kept_embedding(const esv_person *person, int take, float *embedding);
 /* Checks the record, and writes its statistics. */
 esv_status esv_person_stats(const esv_gmm *ubm, const esv_person *person, float *stats);
 /* The embedding of length 1 that is left after the door's centre and its discounts. Returns the

@@ -34,11 +34,14 @@ esv_status esv_site_add(esv_site *site, const esv_gmm *ubm, const esv_person *pe
                         esv_stats_count(ubm));
     kernels->add_scaled(site->sum, person->length, person->direction, ESV_EMBEDDING);
     add_outer_product(kernels, site->scatter, person->length * person->length, person->direction);
+    float mean[ESV_EMBEDDING] = {0}, offset[ESV_EMBEDDING];
     for (int k = 0; k < person->kept; k++) {
-        float offset[ESV_EMBEDDING];
-        memcpy(offset, person->embeddings[k], sizeof offset);
-        for (int j = 0; j < person->kept; j++)
-            kernels->add_scaled(offset, -1.f / (float)person->kept, person->embeddings[j], ESV_EMBEDDING);
+        esv_kept_embedding(person, k, offset);
+        kernels->add_scaled(mean, 1 / (float)person->kept, offset, ESV_EMBEDDING);
+    }
+    for (int k = 0; k < person->kept; k++) {
+        esv_kept_embedding(person, k, offset);
+        kernels->add_scaled(offset, -1, mean, ESV_EMBEDDING);
         add_outer_product(kernels, site->scatter, WITHIN_WEIGHT, offset);
     }
     return ESV_OK;

@@ -142,7 +142,7 @@ def embedding(samples, s, weights):
     x = layer(x + layer(patches(x[:, None], 1)[:, 0], 128).clip(0), 256).clip(0)
     attention = layer(x, 32).clip(0) @ unread[-32:]
     shares = np.exp(attention) / np.exp(attention).sum()
-    y = layer(np.r_[shares @ x, np.sqrt((shares @ x**2 - (shares @ x) ** 2).clip(1e-4))], 128)
+    y = layer(np.r_[shares @ x, np.sqrt((shares @ x**2 - (shares @ x) ** 2).clip(1e-4))], 192)
     return y / np.linalg.norm(y)
 
 
@@ -151,7 +151,7 @@ def network_term(site, person, attempt):
     means = np.array([np.mean(takes, 0) for takes in site])
     centre = means.sum(0) / (len(means) + 4)
     within = np.concatenate([takes - np.mean(takes, 0) for takes in site])
-    inverse = np.linalg.inv(np.eye(128) + (means - centre).T @ (means - centre) + 3 * within.T @ within)
+    inverse = np.linalg.inv(np.eye(192) + (means - centre).T @ (means - centre) + 3 * within.T @ within)
     a, b = np.mean(person, 0) - centre, attempt - centre
     return a @ inverse @ b / np.sqrt((a @ inverse @ a) * (b @ inverse @ b))
 

@@ -26,7 +26,7 @@ from edgesv.training import train
 
 @pytest.mark.parametrize(
     ("task", "eer", "frr"),
-    [("phrase-quiet", 0.8, 8), ("phrase-door", 3.6, 40), ("free-quiet", 7.6, 55), ("free-door", 10.5, 85)],
+    [("phrase-quiet", 0.8, 8), ("phrase-door", 3.8, 40), ("free-quiet", 7, 55), ("free-door", 9.3, 85)],
 )
 def test_the_default_system_keeps_its_documented_accuracy(speech, task, eer, frr):
     setup = Setup(load_model(None), mode_of(task), "default")

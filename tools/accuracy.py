@@ -19,8 +19,8 @@ from speech import (
     accepted,
     as_trials,
     hear_benchmarks,
-    hear_site,
     mode_of,
+    other_crowd,
     print_table,
     run_scenario,
 )
@@ -53,12 +53,13 @@ def at_threshold(rows, threshold):
 
 class Benchmarks:
     def __init__(self, speech, model):
-        self.speech, self.model, self.sites = speech, model, hear_benchmarks(speech, model)
+        self.model, self.sites = model, hear_benchmarks(speech, model)
         self.runs = {
             (task, scenario): run_scenario(self.setup(task), sites, scenario)
             for task, sites in self.sites.items()
             for scenario in SCENARIOS[mode_of(task)]
         }
+        self.other_crowd = dict(zip(GROUPS, other_crowd(speech, model), strict=True))
 
     def setup(self, task, system=DEFAULT_SYSTEM):
         return Setup(self.model, mode_of(task), system)
@@ -87,6 +88,8 @@ class Benchmarks:
         """Equal error rate / false rejects at 0.1%. Then: false accepts / worst site's / false rejects."""
         self.by_scenario(lambda _, rows: errors(as_trials(rows)))
         self.by_scenario(lambda task, rows: at_threshold(rows, self.threshold(task)))
+        cells = (at_threshold(rows, self.threshold("free")) for rows in self.other_crowd.values())
+        print_table(["Enrolled", *GROUPS], [["The other crowd", *cells]])
         for task in self.sites:
             if mode_of(task) == "phrase":
                 passed = max(
@@ -102,7 +105,7 @@ class Benchmarks:
 
         def cell(task, scenario):
             if mode_of(task) == "free":
-                return at_threshold(run_scenario(self.setup(task), other, scenario), self.threshold(task))
+                return at_threshold(rescored(self.other_crowd[scenario], readers), readers_threshold.level)
             parts = [
                 rescored(of(self.runs[task, scenario], corpus, True), fits[corpus][0]) for corpus in fits
             ]
@@ -115,7 +118,7 @@ class Benchmarks:
             corpus: fit_fusion([of(rows, corpus, False) for rows in self.runs_like("phrase")])
             for corpus in corpora
         }
-        other = [hear_site(self.speech / "papers/sequential", self.model, "free")]
+        readers, readers_threshold = fit_fusion(self.runs_like("free"))
         tasks = "phrase-quiet", "phrase-door", "free-elsewhere"
         print_table(["Enrolled", *tasks], ([one, *(cell(task, one) for task in tasks)] for one in GROUPS))
 

@@ -21,7 +21,7 @@ from edgesv.settings import FrontendSettings
 SETTINGS = FrontendSettings()
 RATE, BANDS = SETTINGS.sample_rate, SETTINGS.bands
 SPEEDS = 0.8, 0.865, 0.93, 1, 1.07, 1.15, 1.23  # each makes a new voice of a speaker
-COPIES = 9  # of each voice; the first is dry
+COPIES = 6  # of each voice; the first is dry
 NOISE_FRAMES = 4000
 NOISE_SAMPLES = (NOISE_FRAMES + 2) * SETTINGS.frame_shift
 
@@ -70,8 +70,8 @@ def voice_copies(paths, rooms, random):
     samples, copies = np.concatenate([read(path) for path in paths]), []
     for speed in SPEEDS:
         for copy in range(COPIES):
-            if copy % 3 == 0:  # nobody holds their pitch exactly from one day to the next
-                dry = at_speed(samples, speed * random.uniform(0.985, 1.015))
+            if copy % 2 == 0:  # nobody holds their pitch exactly from one day to the next
+                dry = at_speed(samples, speed * random.uniform(0.964, 1.037))
             heard = in_a_room(dry, rooms, random) if copy else dry
             if copy and random.random() < 0.3:  # too much gain
                 peak = np.quantile(np.abs(heard[::16]), 1 - 10 ** random.uniform(-2.7, -1))
@@ -120,7 +120,7 @@ def noise_bank(recordings, speakers, rooms, random):
 
 
 def prepare(speech, folder):
-    """Writes about 7 GB into `folder`."""
+    """Writes about 5 GB into `folder`."""
     speakers = list(people_in(speech / "train").values())
     rooms, noises = (
         [read(path) for path in sorted((speech / kind).iterdir())] for kind in ("rooms", "noise")
@@ -136,6 +136,15 @@ def prepare(speech, folder):
             file.writelines(copies)
             lengths += map(len, copies)
     np.save(folder / "lengths.npy", np.reshape(lengths, (-1, COPIES)))
+
+
+def envelope_warps(count, spread):
+    """Matrices over the bands. Half of them move the formants and leave the pitch."""
+    place, turns = (torch.arange(BANDS) + 0.5) / BANDS, math.pi * torch.arange(16)[:, None]
+    waves = torch.cos(turns * place)
+    to_envelope = waves.T * 2 / BANDS * torch.cos(turns.T / 32)
+    shifts = spread * torch.randn(count, 1, 4) @ waves[:4] * (torch.rand(count, 1, 1) < 0.5)
+    return torch.eye(BANDS) + to_envelope @ (torch.cos(turns * (place + shifts)) - waves)
 
 
 class Crops:
@@ -159,14 +168,15 @@ class Crops:
         # Two sounds add with a random phase, which evens out in the wider bands.
         self._cosines = (0.7 * torch.randn(1 << 16, BANDS) * torch.exp(-0.85 * place)).clamp(-0.97, 0.97)
 
-    def batch(self, size, frames):
-        """The network's input, and which voice each crop is."""
+    def batch(self, size, frames, warp=0.003):
+        """The network's input, and which voice each crop is. `warp` is a share of the band axis."""
         voices = self._random.choice(self.voices, size, p=self._chances)
         energy = self._heard(self._amplitudes(voices, frames * 5 // 4), frames)
         logs = energy.clamp_(min=energy.mean(1, keepdim=True) * SETTINGS.energy_floor).log_()
         logs -= logs.mean(1, keepdim=True)
         ripple = torch.randn(size, 1, len(self._ripples)) @ self._ripples
-        return logs.mul_((0.05 * (torch.randn(size, 1, 1) + ripple)).exp()), torch.from_numpy(voices)
+        contrast = (0.05 * (torch.randn(size, 1, 1) + ripple)).exp()
+        return logs @ (envelope_warps(size, warp) * contrast), torch.from_numpy(voices)
 
     def _amplitudes(self, voices, length):
         """At a tempo of their own; half are spliced from two places, and some have a pause."""

@@ -13,7 +13,8 @@ from edgesv.threshold import REFERENCE_RATE, Threshold
 GENUINE_PRIOR = 0.05
 TAIL = 0.003  # the share of strangers' scores that the trial terms hold level; a rarer one is too noisy
 WORST_SITE = 3  # times the rate
-MARGIN_DECADES = 0.05
+OTHER_CROWD = 5  # times the rate, for people unlike those whom the weights were fitted on
+MARGIN_DECADES = 0.18
 ONE_SITE_DECADES = 0.25  # the margin when a single crowd is all that was measured
 _EVIDENCE = len(EVIDENCE_TERMS)
 
@@ -75,10 +76,13 @@ def _tightened(runs, weights):
     return weights
 
 
-def fit_fusion(runs):
+def fit_fusion(runs, other_crowd=()):
     """Scaled so that a stranger reaches a score of n once in 10^n attempts."""
     weights = _tightened(runs, fit_weights(runs))
     level, per_decade, _ = fit_threshold([rescored(rows, weights) for rows in runs])
+    level = max(
+        [level, *(_level(_scored(rescored(rows, weights), STRANGER), OTHER_CROWD) for rows in other_crowd)]
+    )
     threshold = Threshold(-math.log10(REFERENCE_RATE), 1)
     weights[TERMS.index("one")] += threshold.level * per_decade - level
     return tuple((weights / per_decade).tolist()), threshold

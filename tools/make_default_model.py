@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 import soxr
 from fusion import fit_fusion, fit_threshold
-from speech import SCENARIOS, hear_benchmarks, paper_scenarios, print_table, runs_of
+from speech import SCENARIOS, hear_benchmarks, other_crowd, paper_scenarios, print_table, runs_of
 
 from edgesv.choices import Setup
 from edgesv.door import TERMS
@@ -46,9 +46,9 @@ def add_door_copies(source, corpus):
                 soundfile.write(corpus / speaker / f"{index:04}-{version}.wav", audio, RATE, "FLOAT")
 
 
-def with_fitted_fusion(model, benchmarks, mode):
+def with_fitted_fusion(model, benchmarks, mode, others):
     setup = Setup(model, mode, DEFAULT_SYSTEM)
-    weights, threshold = fit_fusion([rows for _, rows in runs_of(setup, benchmarks, SCENARIOS[mode])])
+    weights, threshold = fit_fusion([rows for _, rows in runs_of(setup, benchmarks, SCENARIOS[mode])], others)
     fusion = model.fusion[mode]._replace(weights=weights)
     thresholds = {DEFAULT_SYSTEM: model.thresholds[DEFAULT_SYSTEM] | {mode: threshold}}
     return replace(model, fusion=model.fusion | {mode: fusion}, thresholds=model.thresholds | thresholds)
@@ -65,8 +65,8 @@ def calibrated(model, speech):
     model = replace(model, thresholds=thresholds, fusion=FUSION)
     lenient = {mode: own._replace(least_phrase=0, least_belonging=-1e6) for mode, own in FUSION.items()}
     benchmarks = hear_benchmarks(speech, replace(model, fusion=lenient))
-    for mode in MODES:
-        model = with_fitted_fusion(model, benchmarks, mode)
+    model = with_fitted_fusion(model, benchmarks, "phrase", [])
+    model = with_fitted_fusion(model, benchmarks, "free", other_crowd(speech, replace(model, fusion=lenient)))
     measured = in_parallel(
         lambda system: {mode: measure_threshold(Setup(model, mode, system), benchmarks) for mode in MODES},
         PAPER_SYSTEMS,

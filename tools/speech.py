@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import soundfile
 
 from edgesv.choices import Setup
 from edgesv.door import EVIDENCE
@@ -21,6 +22,7 @@ from edgesv.systems import DEFAULT_SYSTEM
 from edgesv.trials import groups_of
 
 GENUINE, STRANGER, WRONG_PHRASE = range(3)
+SHORT_SECONDS = 1.5
 TRIAL = np.dtype([*EVIDENCE.descr, ("kind", np.int32), ("site", "U5")])
 
 
@@ -29,15 +31,18 @@ class HeardSite(NamedTuple):
     people: dict
     attempts: list
     wrong_phrases: list
+    short_attempts: list  # of free speech: the starts of the attempts
 
 
 class Scenario(NamedTuple):
     people: int
     own_phrase: bool = False
     takes: int = 0  # 0 for those in the site's enroll folder
+    short: bool = False
 
     def __str__(self):
-        return f"{self.people}{', own phrase' * self.own_phrase}{f', {self.takes} takes' * bool(self.takes)}"
+        details = {"own phrase": self.own_phrase, f"{self.takes} takes": self.takes, "short": self.short}
+        return ", ".join([str(self.people), *filter(details.get, details)])
 
 
 GROUPS = [Scenario(size) for size in (15, 3, 1)]
@@ -54,6 +59,8 @@ SCENARIOS = {
         Scenario(1, takes=1),
         Scenario(15, takes=9),
         Scenario(1, takes=9),
+        Scenario(15, short=True),
+        Scenario(1, short=True),
     ],
 }
 
@@ -62,11 +69,18 @@ def mode_of(task):
     return task.split("-")[0]
 
 
+def _start_of(path):
+    samples, rate = soundfile.read(path, dtype="float32")
+    return samples[: round(SHORT_SECONDS * rate)], rate
+
+
 def hear_site(folder, model, mode):
     setup = Setup(model, mode, DEFAULT_SYSTEM)
     site, wrong = Site(folder, setup), people_in(folder / "wrong") if (folder / "wrong").is_dir() else {}
     heard = [(name, listen(setup.frontend, path)) for name, paths in wrong.items() for path in paths]
-    return HeardSite(folder.name, dict(site.enrollments()), list(site.attempts()), heard)
+    tests = people_in(folder / "test") if mode == "free" else {}
+    short = [(name, listen(setup.frontend, _start_of(path))) for name in tests for path in tests[name]]
+    return HeardSite(folder.name, dict(site.enrollments()), list(site.attempts()), heard, short)
 
 
 def hear_benchmarks(speech: Path, model):
@@ -75,6 +89,12 @@ def hear_benchmarks(speech: Path, model):
         task.name: [hear_site(folder, model, mode_of(task.name)) for folder in sorted(task.iterdir())]
         for task in sorted((speech / "bench").iterdir(), reverse=True)
     }
+
+
+def other_crowd(speech: Path, model):
+    """Free speech's benchmarks are all one crowd of readers. These are people who sound more alike."""
+    site = hear_site(speech / "papers/sequential", model, "free")
+    return [run_scenario(Setup(model, "free", DEFAULT_SYSTEM), [site], scenario) for scenario in GROUPS]
 
 
 def with_takes(site, takes):
@@ -126,6 +146,8 @@ def run_scenario(setup, sites, scenario):
     """An array of TRIAL."""
     rows = []
     for site in (with_takes(site, scenario.takes) if scenario.takes else site for site in sites):
+        if scenario.short:
+            site = site._replace(attempts=site.short_attempts)
         if scenario.own_phrase:
             rows += _among_other_phrases(setup, site, sites, scenario.people)
         else:
@@ -134,7 +156,7 @@ def run_scenario(setup, sites, scenario):
 
 
 def paper_scenarios(mode):
-    return [scenario for scenario in SCENARIOS[mode] if not scenario.takes]
+    return [scenario for scenario in SCENARIOS[mode] if not (scenario.takes or scenario.short)]
 
 
 def runs_of(setup, benchmarks, scenarios):

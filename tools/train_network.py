@@ -1,6 +1,8 @@
 """Trains the bundled model's network on SPEECH/train, with SPEECH/noise and SPEECH/rooms.
 
 python tools/train_network.py SPEECH --out network.npy
+
+Several teachers learn to tell the voices apart. The core's network then learns to give their joint embedding.
 """
 
 import argparse
@@ -9,138 +11,94 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from augment import BANDS, Crops, prepare
+from augment import BANDS, SPEEDS, Crops, prepare
+from network import CORE, Network, Shape, optimise
 from torch import nn
 from torch.nn import functional
 from tqdm import trange
 
-# The sizes in csrc/kernels/network.h.
-CHANNELS, HIDDEN, POOLED, ATTENTION, EMBEDDING = 16, 128, 256, 32, 128
-PANEL = 16
-LEAST_VARIANCE = 1e-4
+from edgesv.core import EMBEDDING
 
-STEPS, BATCH, CROP_FRAMES = 16_000, 128, 128
+_DEEP_LAYERS = (24, (3, 5), (2, 2)), (48, (3, 3), (2, 2)), (48, (3, 3), (1, 1)), (64, (1, 3), (1, 2))
+DEEP = Shape(_DEEP_LAYERS, hidden=256, context=1, pooled=512)
+TEACHERS = (DEEP, 1), *[(CORE, 0.5)] * 3  # with their weights
+TEACHER_STEPS, LESSON_BATCHES, STUDENT_STEPS = 11_000, 4_600, 14_000
+BATCH, CROP_FRAMES = 128, 128
 MARGIN, SCALE = 0.2, 30
-MATRIX_RATE, MATRIX_DECAY, OTHER_RATE = 0.01, 0.2, 0.005
+LOG_STEP = 0.1  # a lesson's logarithms are kept in bytes
 
 
-def convolution(inputs, size, stride):
-    layer = nn.Conv2d(inputs, CHANNELS, size, stride, [side // 2 for side in size], bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(CHANNELS), nn.ReLU(True))
-
-
-def dense(inputs, outputs):
-    return nn.Sequential(nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(True))
-
-
-class Network(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.edges, self.shapes = convolution(1, (3, 5), 2), convolution(CHANNELS, (3, 3), (1, 2))
-        self.mix, self.context = dense(CHANNELS * BANDS // 4, HIDDEN), dense(3 * HIDDEN, HIDDEN)
-        self.widen = dense(HIDDEN, POOLED)
-        self.attend, self.weigh = nn.Linear(POOLED, ATTENTION), nn.Linear(ATTENTION, 1, bias=False)
-        self.pooled_norm, self.embed = (
-            nn.BatchNorm1d(2 * POOLED),
-            nn.Linear(2 * POOLED, EMBEDDING, bias=False),
-        )
-        self.embedding_norm = nn.BatchNorm1d(EMBEDDING, affine=False)
-        self.to(memory_format=torch.channels_last)
-
-    def forward(self, logs):
-        size = len(logs)
-        x = self.shapes(self.edges(logs[:, None])).permute(0, 2, 3, 1)
-        x = self.mix(x.flatten(2).flatten(0, 1))
-        padded = functional.pad(x.view(size, -1, HIDDEN), (0, 0, 1, 1))
-        x = x + self.context(torch.cat([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]], 2).flatten(0, 1))
-        x = self.widen(x).view(size, -1, POOLED)
-        weights = self.weigh(self.attend(x).relu()).softmax(1).transpose(1, 2)
-        mean, square = (weights @ x)[:, 0].float(), (weights @ (x * x))[:, 0].float()
-        deviation = (square - mean * mean).clamp(min=LEAST_VARIANCE).sqrt()
-        return self.embedding_norm(self.embed(self.pooled_norm(torch.cat([mean, deviation], 1))).float())
-
-    def matrices(self):
-        layers = self.shapes[0], self.mix[0], self.context[0], self.widen[0], self.embed
-        return [layer.weight for layer in layers]
-
-    @torch.no_grad()
-    def weights(self):
-        """As the core reads them, with each normalisation folded into its layer."""
-
-        def affine(norm):
-            scale = (norm.weight if norm.affine else 1) / (norm.running_var + norm.eps).sqrt()
-            return scale, (norm.bias if norm.affine else 0) - norm.running_mean * scale
-
-        layers = []
-        for layer, norm, _ in self.edges, self.shapes, self.mix, self.context, self.widen:
-            scale, shift = affine(norm)
-            layers.append((layer.weight.movedim(1, -1).flatten(1) * scale[:, None], shift))
-        layers.append((self.attend.weight, self.attend.bias))
-        (in_scale, in_shift), (scale, shift) = affine(self.pooled_norm), affine(self.embedding_norm)
-        matrix = self.embed.weight * scale[:, None]
-        layers.append((matrix * in_scale, matrix @ in_shift + shift))
-        parts = [part for matrix, bias in layers for part in (matrix.unflatten(0, (-1, PANEL)).mT, bias)]
-        return torch.cat([part.flatten() for part in (*parts, self.weigh.weight)]).numpy()
-
-
-def orthogonalised(gradient):
-    """Five Newton-Schulz steps, as in the Muon optimiser. PyTorch's own takes no convolution."""
-    x = gradient.flatten(1).bfloat16()
-    x = x.T if (tall := len(x) > x.shape[1]) else x
-    x = x / (x.norm() + 1e-7)
-    for _ in range(5):
-        square = x @ x.T
-        x = 3.4445 * x + (2.0315 * square @ square - 4.775 * square) @ x
-    return (x.T if tall else x).reshape(gradient.shape) * 0.2 * max(x.shape) ** 0.5
-
-
-def train(crops, steps):
+def train_teacher(shape, crops, steps):
     """Additive-margin softmax over the voices."""
-    network, centres = Network(), nn.Parameter(0.05 * torch.randn(crops.voices, EMBEDDING))
-    momenta = {matrix: torch.zeros_like(matrix) for matrix in network.matrices()}
-    others = [parameter for parameter in network.parameters() if parameter not in momenta]
-    groups = [{"params": others, "weight_decay": 0}, {"params": [centres], "weight_decay": 0.05}]
-    adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+    network, centres = (
+        Network(shape, normalised=True),
+        nn.Parameter(torch.randn(crops.voices, EMBEDDING) / 20),
+    )
 
-    @torch.compile
-    def loss_of(logs, voices, margin):
+    def loss_at(done):
+        logs, voices = crops.batch(BATCH, CROP_FRAMES)
         with torch.autocast("cpu"):
             cosines = functional.normalize(network(logs)) @ functional.normalize(centres).T
-        cosines = cosines.float().scatter_add(1, voices[:, None], -margin.expand(BATCH, 1))
+        # A speaker's next speeds adjoin this one, so they are not held against it.
+        speeds = voices[:, None] % len(SPEEDS)
+        change = (speeds + torch.tensor([0, -1, 1])).clamp(0, len(SPEEDS) - 1) - speeds
+        handicaps = -0.5 * change.abs()
+        handicaps[:, 0] = -MARGIN * min(1, done / 0.2)
+        cosines = cosines.float().scatter_add(1, voices[:, None] + change, handicaps)
         return functional.cross_entropy(SCALE * cosines, voices)
 
-    for step in (bar := trange(steps, mininterval=10)):
-        done = step / steps
-        pace = min(0.01 + done / 0.03, 1, 0.003 + (1 - done) / 0.7)
-        loss = loss_of(*crops.batch(BATCH, CROP_FRAMES), torch.tensor(MARGIN * min(1.0, done / 0.2)))
-        loss.backward()
-        bar.set_postfix(loss=loss.item(), refresh=False)
-        for group in adam.param_groups:
-            group["lr"] = OTHER_RATE * pace
-        adam.step()
-        with torch.no_grad():
-            for matrix, momentum in momenta.items():
-                direction = orthogonalised(matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.1), 0.9))
-                matrix -= MATRIX_RATE * pace * (direction + MATRIX_DECAY * matrix)
-        network.zero_grad()
-        centres.grad = None
-    return network.eval()
+    return optimise(network, loss_at, steps, rate=0.01, decay=0.2, centres=[centres])
+
+
+def principal_components(joint):
+    """Partly whitened: the weaker directions still tell new voices apart."""
+    joint = joint - joint.mean(0)
+    variances, directions = torch.linalg.eigh(joint.T @ joint)
+    return joint @ (directions[:, -EMBEDDING:] * variances[-EMBEDDING:] ** -0.2)
+
+
+@torch.no_grad()
+def make_lessons(teachers, crops, batches):
+    """Crops of voices that the teachers have not quite heard, and what they make of each."""
+    logs, joint = torch.empty(batches, BATCH, CROP_FRAMES, BANDS, dtype=torch.int8), []
+    for batch in trange(batches, mininterval=10):
+        own, _ = crops.batch(BATCH, CROP_FRAMES, warp=0.007)
+        logs[batch] = (own / LOG_STEP).round().clamp(-127, 127)
+        joint.append(torch.cat([weight * functional.normalize(one(own)) for one, weight in teachers], 1))
+    return logs.flatten(0, 1), principal_components(torch.cat(joint))
+
+
+def train_student(logs, answers, steps):
+    network = Network(CORE, normalised=False)
+
+    def loss_at(_):
+        chosen = torch.randint(len(logs), (BATCH,))
+        embeddings = network(logs[chosen].bfloat16() * LOG_STEP)
+        return 1 - functional.cosine_similarity(embeddings, answers[chosen]).mean()
+
+    return optimise(network, loss_at, steps, rate=0.01, decay=0.02)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("speech", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--effort", type=float, default=1, help="scales the length of every stage")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the prepared speech between runs")
     args = parser.parse_args()
+    teacher_steps, batches, student_steps = (
+        round(count * args.effort) for count in (TEACHER_STEPS, LESSON_BATCHES, STUDENT_STEPS)
+    )
     torch.manual_seed(0)
+    torch.set_flush_denormal(True)
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.cache or Path(scratch)
         if not (folder / "lengths.npy").exists():
             prepare(args.speech, folder)
-        network = train(Crops(folder, np.random.default_rng(0)), args.steps)
-    np.save(args.out, network.weights())
+        crops = Crops(folder, np.random.default_rng(0))
+        teachers = [(train_teacher(shape, crops, teacher_steps), weight) for shape, weight in TEACHERS]
+        lessons = make_lessons(teachers, crops, batches)
+    np.save(args.out, train_student(*lessons, student_steps).core_weights())
 
 
 if __name__ == "__main__":
