@@ -1,7 +1,7 @@
 /* What is kept of a person: a mean embedding, the mixture's statistics, and the phrase's outline. */
 #include "records.h"
 
-#define MEAN_SCALE 4096.f /* steps of a stored mean in one standard deviation */
+#define MEAN_SCALE 4096.f     /* steps of a stored mean in one standard deviation */
 #define EMBEDDING_SCALE 256.f /* no value of an embedding comes near a half */
 #define COPY_COSINE 0.985f
 #define LEARNT_TAKES 3.f /* the most that learning can add up to */
@@ -87,7 +87,8 @@ static void keep_take(esv_person *person, const esv_take *take, float *outline) 
     float direction[ESV_EMBEDDING];
     esv_take_direction(take, direction);
     for (int i = 0; i < ESV_EMBEDDING; i++)
-        person->embeddings[slot][i] = (int8_t)lrintf(esv_clamp(direction[i] * EMBEDDING_SCALE, -INT8_MAX, INT8_MAX));
+        person->embeddings[slot][i] =
+            (int8_t)lrintf(esv_clamp(direction[i] * EMBEDDING_SCALE, -INT8_MAX, INT8_MAX));
     person->kept = esv_max(person->kept, slot + 1);
     person->next = (slot + 1) % ESV_KEPT_TAKES;
 }

@@ -149,7 +149,7 @@ static float *run_door(esv_kernel kernel) {
     CHECK(esv_is_copy(attempt, say(&r, 1, 99, PHRASE - 1000)) &&
           !esv_is_copy(attempt, say(&r, 1, 98, PHRASE)));
     CHECK(esv_same_voice((const float *)ana, (const float *)ana) &&
-          !esv_same_voice((float *)ana, zeros(512)));
+          !esv_same_voice((float *)ana, zeros(ESV_EMBEDDING * sizeof(float))));
 
     esv_person *learnt = copy_of(ana, person_size);
     for (int i = 0; i < 5; i++) CHECK(!esv_person_learn(learnt, ana, attempt, r.work));
