@@ -26,7 +26,12 @@ from edgesv.training import train
 
 @pytest.mark.parametrize(
     ("task", "eer", "frr"),
-    [("phrase-quiet", 0.8, 8), ("phrase-door", 3.8, 40), ("free-quiet", 7, 55), ("free-door", 9.3, 85)],
+    [
+        ("phrase-door", 3.8, 40),
+        pytest.param("phrase-quiet", 0.8, 8, marks=pytest.mark.slow),
+        pytest.param("free-quiet", 7, 55, marks=pytest.mark.slow),
+        pytest.param("free-door", 9.3, 85, marks=pytest.mark.slow),
+    ],
 )
 def test_the_default_system_keeps_its_documented_accuracy(speech, task, eer, frr):
     setup = Setup(load_model(None), mode_of(task), "default")
@@ -48,6 +53,7 @@ def test_recorded_noise_is_never_speech(speech):
         assert all(listen(frontend, (clip, rate)).retry_reason for clip in clips), path
 
 
+@pytest.mark.slow
 def test_sequential_adaptation_gains_what_the_paper_does(speech):
     model = papers.trained((speech / "train").glob("libri*"), "sequential")
     trials = papers.sequential_trials(model, hear_site(speech / "papers/sequential", model, "free"))
@@ -56,6 +62,7 @@ def test_sequential_adaptation_gains_what_the_paper_does(speech):
     assert trials[papers.COMBINED].eer() <= (1 - 0.39) * static
 
 
+@pytest.mark.slow
 def test_sparse_map_beats_plain_map_and_equals_it_at_a_large_tau(speech):
     model = papers.trained((speech / "train").glob("ocean*"), "sparse-svm")
     people = papers.hear_short(speech, model)
@@ -71,6 +78,7 @@ def test_sparse_map_beats_plain_map_and_equals_it_at_a_large_tau(speech):
     assert untrimmed == pytest.approx(dense, abs=0.05)  # a few outlying shifts are still trimmed
 
 
+@pytest.mark.slow
 def test_cross_validation_chooses_a_moderate_tau(speech, tmp_path):
     speakers = sorted((speech / "train").glob("ocean*"))[:60]
     model, summary = train(speakers, RECIPES["sparse-svm"], tmp_path, auto_tau=True)
