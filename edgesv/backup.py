@@ -11,7 +11,7 @@ from .errors import DamageError, Error, StoreError, warn
 from .listening import FilePath
 from .paths import as_path, store_path
 from .roster import Roster
-from .store import APPLICATION_ID, Store
+from .store import BACKUP_ID, STORE_ID, Store
 
 _FIXED_HEADER_BYTES = 24  # of SQLite's: its magic, page size and format versions
 _APPLICATION_ID_AT = 68
@@ -22,8 +22,9 @@ def back_up(store: Store, path: Path, on_damage: Callable[[Error], None]) -> lis
     so that it never replaces a good backup."""
     if store.is_at(path):
         raise Error(f"{os.fspath(path)!r} is the store itself")
-    if (old := file_header(path)) and not _is_store(old):
-        raise Error(f"{os.fspath(path)!r} exists and is not a backup; choose another name")
+    if (old := file_header(path)) and _kind(old) != BACKUP_ID:
+        kind = "is a door's store, and" if _kind(old) == STORE_ID else "exists and is"
+        raise Error(f"{os.fspath(path)!r} {kind} not a backup; choose another name")
     if found := journals(path):
         raise Error(f"{os.fspath(found[0])!r} shows that a store uses that name; choose another")
     with replacing(path, StoreError) as draft, closing(Store(draft)) as copy:
@@ -35,6 +36,7 @@ def back_up(store: Store, path: Path, on_damage: Callable[[Error], None]) -> lis
             names, damage = Roster.load(copy).check(), copy.audit_damage()
             copy.label = label
             copy.mend_audit_log()
+            copy.mark(BACKUP_ID)
     if damage:
         on_damage(damage)
     return names
@@ -53,7 +55,7 @@ def restore(
         if source.is_at(path):
             raise Error(f"{os.fspath(source_path)!r} is the store itself")
         old, new = file_header(path), file_header(source_path)
-        if not (force or _is_store(old)):
+        if not (force or _kind(old) in (STORE_ID, BACKUP_ID)):
             raise StoreError(
                 f"no store can be recognised at {os.fspath(path)!r}; use force to write one there"
             )
@@ -66,15 +68,21 @@ def restore(
             if old[:_FIXED_HEADER_BYTES] == new[:_FIXED_HEADER_BYTES]:
                 # In place where SQLite can, so that a running loop carries on.
                 with suppress(DamageError), closing(Store(path)) as target:
-                    source.copy_to(target)
+                    _put_in_use(source, target)
                     return names
             with replacing(path, StoreError) as draft, closing(Store(draft)) as target:
                 target.label = f"the store {os.fspath(path)!r}"
-                source.copy_to(target)
+                _put_in_use(source, target)
                 for journal in journals(path):
                     journal.unlink()
     return names
 
 
-def _is_store(header: bytes) -> bool:
-    return header.startswith(APPLICATION_ID, _APPLICATION_ID_AT)
+def _put_in_use(source: Store, target: Store) -> None:
+    source.copy_to(target)
+    with target.transaction(write=True):
+        target.mark(STORE_ID)
+
+
+def _kind(header: bytes) -> bytes:
+    return header[_APPLICATION_ID_AT:][: len(STORE_ID)]

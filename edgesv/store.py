@@ -15,13 +15,13 @@ from .errors import DamageError, StoreError
 FORMAT_VERSION = 1
 SITE = ""  # owns the records that belong to no one person; no name is empty
 AUDIT_LINES = 10_000
-APPLICATION_ID = b"ESV1"
+STORE_ID, BACKUP_ID = b"ESV1", b"ESVB"  # SQLite's application ids
 
 _BLOCK_BYTES = 1 << 15
 _AUDIT_TRIM = 100  # old lines go this many at a time, which spares most commits a page
 _DAMAGED_LINE = b'{"event":"damaged"}'
 _SCHEMA = (
-    f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}",
+    f"PRAGMA application_id = {int.from_bytes(STORE_ID)}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
     "CREATE TABLE people (position INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
     " checksum INTEGER NOT NULL, data BLOB NOT NULL)",
@@ -78,7 +78,7 @@ class Store(Database):
 
     def is_blank(self) -> bool:
         """True before the first enrolment. Refuses a file that is not a store of a known format."""
-        if self._pragma("application_id") != int.from_bytes(APPLICATION_ID):
+        if self._pragma("application_id") not in map(int.from_bytes, (STORE_ID, BACKUP_ID)):
             if self._path and self._stat(self._path).st_size:
                 raise StoreError(f"{self.label} is some other program's file, or its header is damaged")
             return True
@@ -92,6 +92,11 @@ class Store(Database):
         for statement in _SCHEMA:
             self._db.execute(statement)
         self.write(SITE, "count", encode(0))
+
+    def mark(self, kind: bytes) -> None:
+        """A backup may be overwritten, so it becomes a store once it is restored or takes someone in."""
+        if self._pragma("application_id") != int.from_bytes(kind):
+            self._db.execute(f"PRAGMA application_id = {int.from_bytes(kind)}")
 
     def count(self) -> int:
         """Of people. It is a record because count(*) reads every row, and has no checksum."""
@@ -119,6 +124,7 @@ class Store(Database):
         return bool(self._db.execute(query, (name, name)).fetchone())
 
     def add(self, person: Person) -> None:
+        self.mark(STORE_ID)
         added = self._db.execute("INSERT INTO people VALUES (NULL, ?, 0, x'')", (person.name,))
         self.update(Entry(added.lastrowid or 0, person, os.urandom(8).hex(), {}))
         self.write(SITE, "count", encode(self.count() + 1))

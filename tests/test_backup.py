@@ -69,7 +69,7 @@ def test_an_altered_audit_line_is_reported_and_blocks_nothing(door, store, copy,
     assert door.audit_log() == lines
     with pytest.raises(DamageError, match="1 line of the audit log"):
         door.check()
-    assert edgesv.restore(store, copy, on_damage=reports.append) == ["cori", "john"]
+    assert edgesv.restore(store, store.with_name("spare"), force=True, on_damage=reports.append)
     assert [type(report) for report in reports] == [DamageError]
     assert main(["backup", str(copy), "--store", str(store), "--json"]) == 0
     assert "1 line of the audit log" in json.loads(capsys.readouterr().out)["damage"]
@@ -113,6 +113,22 @@ def test_a_mistyped_path_destroys_nothing(door, store, copy, tmp_path):
             edgesv.restore(backup, target)
     assert (notes.read_text(), store.read_bytes()) == ("keep me", before)
     assert edgesv.restore(copy, tmp_path / "new", force=True) == ["cori", "john"]
+
+
+def test_a_backup_replaces_a_backup_and_never_a_store(door, store, copy, tmp_path):
+    restored, copied = tmp_path / "restored", tmp_path / "copied"
+    edgesv.restore(copy, restored, force=True)
+    copied.write_bytes(copy.read_bytes())
+    with Verifier(copied) as other:
+        other.enroll("new", STRANGER[:3])
+    with Verifier(copy) as swapped:
+        for path in store, restored, copied:
+            before = path.read_bytes()
+            with pytest.raises(edgesv.Error, match="is a door's store"):
+                swapped.backup(path)
+            assert path.read_bytes() == before
+        swapped.remove("john")
+    assert door.backup(copy) == ["cori", "john"]
 
 
 def test_backups_are_whole_while_others_write(door, store, tmp_path):
