@@ -53,7 +53,7 @@ class Handle:
         with self.lock:
             if self._closed:
                 raise StoreError("this Verifier is closed")
-            if self._roster is None and os.path.lexists(self._path):
+            if self._roster is None and _may_exist(self._path):
                 store = self._store = self._store or Store(self._path)
                 with store.transaction():
                     if store.is_blank():
@@ -65,9 +65,10 @@ class Handle:
 
     def require(self) -> Roster:
         if not (roster := self.find()):
-            raise StoreError(
-                f"there is no store at {os.fspath(self._path)!r}; the first enrolment creates it"
-            )
+            path = repr(os.fspath(self._path))
+            if self._store:
+                raise StoreError(f"there is no store in the empty file {path}; if it held one, restore a backup")
+            raise StoreError(f"there is no store at {path}; the first enrolment creates it")
         return roster
 
     @contextmanager
@@ -81,7 +82,9 @@ class Handle:
     def creating(self, setup: Setup) -> Iterator[Roster]:
         """A write transaction, in which the store is made if there is none."""
         with self.lock:
-            self.find()
+            if not self.find() and self._store:  # an empty file, which may be open to everyone
+                self._store.close()
+                self._store = None
             store = self._store = self._store or Store(self._path, create=True)
             with store.transaction(write=True):
                 roster = self._roster or (
@@ -89,6 +92,15 @@ class Handle:
                 )
                 yield roster
             self._roster = roster
+
+
+def _may_exist(path: Path) -> bool:
+    """A store behind a closed folder must not pass for one with nobody in it."""
+    try:
+        path.lstat()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return True
 
 
 def check_agreement(roster: Roster, asked: Setup) -> None:

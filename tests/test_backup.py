@@ -165,3 +165,19 @@ def test_the_commands(door, store, tmp_path, capsys):
     assert capsys.readouterr().out == '{"imported": ["john"]}\n'
     assert main(["import", export, "--store", str(store)]) == 2
     assert main(["import", export, "--store", str(store), "--replace"]) == 0
+
+
+def test_an_empty_file_is_reported_and_made_private_before_it_holds_a_voice(store):
+    store.touch()
+    store.chmod(0o666)
+    with Verifier(store) as door:
+        with pytest.raises(StoreError, match=r"empty file.*restore"):
+            door.check()
+        door.enroll("john", JOHN[:3])
+    assert store.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_store_that_cannot_be_reached_is_not_an_empty_one(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")  # unlike a folder's mode, this stops root too
+    with pytest.raises(StoreError, match="cannot use"):
+        Verifier(tmp_path / "loop" / "door.db")
