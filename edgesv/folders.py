@@ -23,7 +23,7 @@ AUDIO_SUFFIXES = frozenset(
     }
 )
 # Recordings all the same. Passing over them would silently change a result, so they are read, and refused.
-_UNREADABLE_SUFFIXES = frozenset({".m4a", ".aac", ".wma", ".amr"})
+_UNREADABLE_SUFFIXES = frozenset({".m4a", ".aac", ".wma", ".amr", ".webm", ".mp4", ".3gp"})
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -171,6 +171,6 @@ def _listen_to_file(frontend: Frontend, path: FilePath) -> Speech:
     with naming(path), open_audio(path) as file:
         listener = Listener(frontend, file.rate, file.coarse)
         listener.refuse_if_too_long(file.frames or 0)
-        for block in file.blocks:
+        for block in filter(len, file.blocks):
             listener.feed(block)
         return listener.finish()

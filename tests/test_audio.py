@@ -12,6 +12,7 @@ import soxr
 from helpers import JOHN, RATE, STRANGER, hiss, read
 
 from edgesv import AudioError, EnrollmentError
+from edgesv.audiofile import open_audio
 
 
 def saved(suffix, subtype=None, rate=RATE, format=None):
@@ -74,6 +75,9 @@ FORMS = {
     "piped from arecord": wav_with_lengths(0x80000024, 0x80000000),
     "piped from ffmpeg": wav_with_lengths(0xFFFFFFFF, 0xFFFFFFFF),
     "zero length": wav_with_lengths(36, 0),
+    "never closed": wav_with_lengths(3236, 3200),
+    "wav with a chunk after": edited(saved("wav"), lambda b: b + b"LIST\0\0\4\0" + b"\0\x7f\0\x81" * 65536),
+    "tagged flac": edited(saved("FLAC"), lambda b: b + b"TAG".ljust(128, b"\0")),
     "dead channel": array(lambda x: np.c_[np.zeros_like(x), x]),
     "hissing channel": array(lambda x: np.c_[np.resize(hiss(9, 0.3), len(x)), x], 48000),
     "noisier channel": array(lambda x: np.c_[x + np.resize(rustle(9, 0.05) + hiss(9, 0.005, 1), len(x)), x]),
@@ -107,13 +111,24 @@ def test_a_near_miss_in_eight_bits_says_so(door, tmp_path):
     assert (decision.outcome, decision.reason) == ("retry", "low_resolution")
 
 
-def test_a_named_pipe_is_read_to_its_end(door, tmp_path):
-    data = FORMS["piped from arecord"](read(JOHN[3]), tmp_path).read_bytes()
+@pytest.mark.parametrize("form", ["piped from arecord", "zero length", "PCM_24"])
+def test_a_named_pipe_is_read_to_its_end(door, tmp_path, form):
+    data = FORMS[form](read(JOHN[3]), tmp_path).read_bytes()
     os.mkfifo(fifo := tmp_path / "fifo")
     writer = threading.Thread(target=fifo.write_bytes, args=[data])
     writer.start()
     assert door.verify("john", fifo) == door.verify("john", JOHN[3])
     writer.join()
+
+
+def test_a_pipe_gives_what_has_come_and_never_waits_for_more(tmp_path):
+    reading, writing = os.pipe()
+    os.write(writing, FORMS["piped from arecord"](np.zeros(500), tmp_path).read_bytes())
+    with open_audio(f"/dev/fd/{reading}") as file:
+        assert [len(next(file.blocks)) for _ in range(2)] == [500, 0]
+        os.close(writing)
+        assert not list(file.blocks)
+    os.close(reading)
 
 
 TIME = np.arange(3 * RATE) / RATE

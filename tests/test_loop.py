@@ -391,6 +391,8 @@ def test_a_wav_on_stdin_must_be_what_the_rate_says(door, tmp_path):
         file.seek(0)
         with pytest.raises(edgesv.AudioError, match="WAV"):
             list(from_pipe(file.fileno(), RATE, door.frontend))
+    with CORI[3].open("rb") as file, pytest.raises(edgesv.AudioError, match="compressed"):
+        list(from_pipe(file.fileno(), RATE, door.frontend))
 
 
 def test_without_portaudio_the_package_is_named(door, store, tmp_path, monkeypatch, capsys):

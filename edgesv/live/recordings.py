@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..audiofile import AudioFile
 
 _BLOCK_SECONDS = 0.25  # at most: a pipe is heard as soon as it holds anything
+_COMPRESSED = b"fLaC", b"OggS", b"ID3\3", b"ID3\4"
 _WAV_HEADER = struct.Struct("<4s4x8s6xHI6xH")  # its marks, channels, rate and bits
 
 
@@ -45,6 +46,8 @@ def _pipe_blocks(descriptor: int, rate: int) -> Source:
 
 
 def _refuse_another_format(start: bytes, rate: int) -> None:
+    if start.startswith(_COMPRESSED):
+        raise AudioError("the input is compressed audio, not raw samples; give --input the file's name")
     riff, wave, *form = _WAV_HEADER.unpack_from(start.ljust(_WAV_HEADER.size))
     if (riff, wave) == (b"RIFF", b"WAVEfmt ") and form != [1, rate, 16]:
         raise AudioError(f"the input is WAV, and not 16-bit mono at {rate} Hz; use --input /dev/stdin")
@@ -71,5 +74,7 @@ def _file_blocks(path: FilePath, file: "AudioFile", column: int) -> Source:
     size = round(file.rate * _BLOCK_SECONDS)
     with naming(path):
         for frames in file.blocks:
+            if not len(frames):
+                yield None
             for start in range(0, len(frames), size):
                 yield Block(frames[start : start + size, column], file.rate)
