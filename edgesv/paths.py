@@ -1,5 +1,6 @@
 """Checks on the paths that users give."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -22,6 +23,9 @@ def file_path(path: FilePath, error: type[Error]) -> Path:
 
 def store_path(path: FilePath) -> Path:
     absolute = file_path(path, StoreError).absolute()
-    if not os.path.isdir(absolute.parent):
-        raise StoreError(f"the store's folder {os.fspath(absolute.parent)!r} does not exist")
+    try:
+        os.stat(f"{absolute.parent}/.")  # noqa: PTH116 (Path drops the dot, which enters the folder)
+    except OSError as error:
+        cause = "does not exist" if error.errno == errno.ENOENT else f"cannot be entered: {error.strerror}"
+        raise StoreError(f"the store's folder {os.fspath(absolute.parent)!r} {cause}") from None
     return absolute

@@ -179,5 +179,7 @@ def test_an_empty_file_is_reported_and_made_private_before_it_holds_a_voice(stor
 
 def test_a_store_that_cannot_be_reached_is_not_an_empty_one(tmp_path):
     (tmp_path / "loop").symlink_to("loop")  # unlike a folder's mode, this stops root too
-    with pytest.raises(StoreError, match="cannot use"):
+    with pytest.raises(StoreError, match="cannot be entered"):
         Verifier(tmp_path / "loop" / "door.db")
+    with pytest.raises(StoreError, match="too long"):
+        Verifier(tmp_path / ("x" * 300))
