@@ -43,7 +43,8 @@ class Site:
     def __init__(self, folder: Path, setup: Setup) -> None:
         self.refused: dict[str, str] = {}
         self._setup = setup
-        self._enroll, self._test = (_people(folder, part) for part in ("enroll", "test"))
+        self._enroll = _people(folder, "enroll")
+        self.clips = [(name, path) for name, paths in _people(folder, "test").items() for path in paths]
 
     def enrollments(self) -> Iterator[tuple[str, list[Speech]]]:
         """Those that a Verifier would take. The others end up in `refused`."""
@@ -63,9 +64,8 @@ class Site:
                 yield name, takes.speech
 
     def attempts(self) -> Iterator[tuple[str, Speech]]:
-        clips = [(name, path) for name, paths in self._test.items() for path in paths]
-        heard = in_parallel(lambda clip: (clip[0], listen(self._setup.frontend, clip[1])), clips)
-        yield from with_progress(heard, "Testing", len(clips))
+        heard = in_parallel(lambda clip: (clip[0], listen(self._setup.frontend, clip[1])), self.clips)
+        yield from with_progress(heard, "Testing", len(self.clips))
 
 
 def _people(site: Path, part: str) -> dict[str, list[Path]]:

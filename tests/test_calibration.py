@@ -37,3 +37,13 @@ def test_a_site_moves_the_threshold_for_every_process_until_it_is_reset(door, st
         strict.calibrate(speech / "bench/phrase-quiet/ar0")
     assert main(["calibrate", "--reset", "--store", str(store)]) == 0
     assert door.verify("john", JOHN[3]) == before
+
+
+def test_a_misfiled_recording_is_named_and_locks_nobody_out(door, speech, tmp_path):
+    site = shutil.copytree(speech / "bench/phrase-quiet/ar0", tmp_path / "site")
+    for folder in site / "test/p00", site / "test/p01":
+        folder.chmod(0o700)
+    (site / "test/p00/00.opus").rename(site / "test/p01/x.opus")
+    with pytest.raises(Error, match=r"p01/x\.opus' sounds far more like 'p00'"):
+        door.calibrate(site)
+    assert door.verify("john", JOHN[3]).threshold == 3
