@@ -46,11 +46,24 @@ def run() -> NoReturn:
         # Python's own status for a crash is 1, which a caller would read as a rejection.
         sys.excepthook(type(bug), bug, bug.__traceback__)
         sys.exit(_ERROR)
+    finally:
+        _drop_unwritable_output()
+
+
+def _drop_unwritable_output() -> None:
+    """Or Python would try again at the exit, complain, and put its own status in place of ours."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _set_up_streams() -> None:
     if sys.stdout:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    else:  # closed, so the next file to be opened would take its number and its lines
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     if sys.stderr:
         # The MP3 decoder prints its own notes on descriptor 2. Python keeps the real one.
         sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")

@@ -145,3 +145,11 @@ def test_options_may_stand_between_a_name_and_its_files(store, capsys):
         with pytest.raises(SystemExit):
             main(["verify", "john", "--store", str(store), str(JOHN[3]), extra])
         assert extra in capsys.readouterr().err
+
+
+def test_output_that_cannot_be_written_is_one_line_and_an_error(door, store, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "edgesv", "verify", "john", JOHN[3], "--store", store]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)

@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,6 +31,7 @@ from edgesv.live.config import (
     load_config,
 )
 from edgesv.live.loop import Loop
+from edgesv.live.printer import MOST_WAITING, Printer
 from edgesv.live.recordings import from_pipe
 from edgesv.live.utterances import Utterances
 
@@ -301,6 +303,20 @@ def test_a_faulty_callback_does_not_stop_the_door(config, caplog):
     assert len(caplog.records) == 3
 
 
+def test_a_reader_who_stalls_misses_events_and_holds_nothing_up():
+    reading, writing = os.pipe()
+    printer, total = Printer(writing), 2 * MOST_WAITING
+    for number in range(total):
+        printer.print({"event": "claim", "number": number})
+    with ThreadPoolExecutor() as pool, os.fdopen(reading) as pipe:
+        lines = pool.submit(list, map(json.loads, pipe))
+        printer.close()
+        os.close(writing)
+        events = lines.result()
+    assert events[0]["number"] == 0 and events[-1]["event"] == "dropped"
+    assert sum(event.get("count", 1) for event in events) == total
+
+
 def test_the_program_takes_stdin_and_claims(door, store, tmp_path, capsys):
     name = '-Zoë "#/+"'
     door.enroll(name, STRANGER[:3])
@@ -360,16 +376,16 @@ def test_any_command_takes_the_store_the_rate_and_the_microphone_from_the_config
         assert "no channel 2" in answer(*command, "--input", CORI[3])
 
 
-def test_a_stereo_file_is_heard_as_verify_hears_it(door, store, tmp_path, capsys):
+def test_a_stereo_file_is_heard_as_verify_hears_it(door, store, tmp_path, capfd):
     samples, path = spoken(CORI[3]), str(tmp_path / "in.wav")
     soundfile.write(path, np.c_[hiss(len(samples) / RATE, 0.01), samples], RATE)
     score = door.identify(path).score  # first, since the loop learns
     assert main(["run", "--store", str(store), "--input", path]) == 0
-    heard = decisions(map(json.loads, capsys.readouterr().out.splitlines()), "name", "score")
+    heard = decisions(map(json.loads, capfd.readouterr().out.splitlines()), "name", "score")
     assert heard == [("cori", pytest.approx(score, rel=0.05))]
 
 
-def test_unfit_input_is_refused_before_ready(door, store, tmp_path, capsys):
+def test_unfit_input_is_refused_before_ready(door, store, tmp_path, capfd):
     soundfile.write(narrow := str(tmp_path / "in.wav"), np.zeros(99), 8000)
     for cause, *options in [
         ("8000 Hz", "--input", narrow),
@@ -380,7 +396,7 @@ def test_unfit_input_is_refused_before_ready(door, store, tmp_path, capsys):
         ("its own rate", "--input", str(CORI[3]), "--rate", "48000"),
     ]:
         assert main(["run", "--store", str(store), *options]) == 2
-        out, error = capsys.readouterr()
+        out, error = capfd.readouterr()
         assert not out and cause in error
 
 

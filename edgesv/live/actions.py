@@ -20,10 +20,12 @@ from .control import send_claim
 from .doctor import examine
 from .loop import Loop
 from .microphone import Microphone
+from .printer import Printer
 from .recordings import from_file, from_pipe
 from .sources import Event, Source
 
 _PIPE_RATE = 16000
+_STDOUT = 1
 
 
 def _config(args: Namespace) -> Config:
@@ -62,16 +64,11 @@ def _source(args: Namespace, config: Config, frontend: Frontend) -> Iterator[Sou
             yield source
 
 
-def _print(event: Event) -> None:
-    # A reader that has gone must not close the door.
-    with suppress(OSError):
-        print(json.dumps(event), flush=True)
-
-
 def run(args: Namespace) -> Result:
     config = _config(args)
     with (
-        Loop(config, _print) as loop,
+        closing(Printer(_STDOUT)) as printer,
+        Loop(config, printer.print) as loop,
         _recording(args, config, loop.frontend) as recording,
         suppress(KeyboardInterrupt),
     ):
