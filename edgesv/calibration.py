@@ -62,7 +62,8 @@ def _refuse_a_misfiled_recording(alone: Trials, claims: list[tuple[str, Path]], 
         name, path = claims[alone.impostor.argmax()]
         raise Error(
             f"{os.fspath(path)!r} sounds far more like {name!r} than other strangers do. Move it if it is "
-            "misfiled; if two people do sound so alike, no threshold tells them apart. The threshold is unchanged"
+            "misfiled; if two people do sound so alike, no threshold tells them apart. "
+            "The threshold is unchanged"
         )
 
 

@@ -67,7 +67,9 @@ class Handle:
         if not (roster := self.find()):
             path = repr(os.fspath(self._path))
             if self._store:
-                raise StoreError(f"there is no store in the empty file {path}; if it held one, restore a backup")
+                raise StoreError(
+                    f"there is no store in the empty file {path}; if it held one, restore a backup"
+                )
             raise StoreError(f"there is no store at {path}; the first enrolment creates it")
         return roster
 

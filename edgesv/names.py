@@ -15,7 +15,9 @@ def normal_name(name: object) -> str | None:
 
     if any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in name):
         return None
-    return unicodedata.normalize("NFC", name).strip() or None
+    # Inside a name, invisible marks join or part letters. At its ends, a BOM or a paste left them.
+    blank = "".join(letter for letter in name if letter.isspace() or unicodedata.category(letter) == "Cf")
+    return unicodedata.normalize("NFC", name.strip(blank)) or None
 
 
 def check_name(name: object) -> str:

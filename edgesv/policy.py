@@ -60,8 +60,8 @@ class Policy:
         clock: Callable[[], float] = time.monotonic,
         on_error: Callable[[Error], None] = warn,
     ) -> None:
-        if not isinstance(settings, PolicySettings | None):
-            raise Error("a policy's settings must be a PolicySettings")
+        if not (isinstance(door, Verifier) and isinstance(settings, PolicySettings | None)):
+            raise Error("a policy takes an open Verifier, and its settings as a PolicySettings")
         self._door, self._clock, self._setup = door, clock, door.stored_setup()
         self._settings = own = settings or PolicySettings()
         self._backlog = Backlog(door, clock, on_error)

@@ -56,7 +56,7 @@ def test_without_a_network_everyone_is_compared(example, tmp_path):
 def test_it_listens_hands_free(example, door, tmp_path):
     door.export(tmp_path / "export")
     sounds, gap = write_pcm(tmp_path), np.zeros(2 * RATE)
-    audio = np.concatenate([part for name in ("c3", "s3", "j3") for part in (gap, sounds[name][0])] + [gap])
+    audio = np.concatenate([part for name in ("c3", "s3", "j3") for part in (gap, sounds[name][0])])
     (audio + hiss(len(audio) / RATE, 5)).astype(np.int16).tofile(tmp_path / "day")
     lines = [line.split() for line in example("export", "listen", "day").stdout.splitlines()]
     assert [line[3] if line[0] == "accept" else line[0] for line in lines] == ["cori", "reject", "john"]

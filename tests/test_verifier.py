@@ -68,6 +68,7 @@ def test_one_voice_serves_under_many_odd_names(door):
     door.remove("john")
     assert all(door.verify(unicodedata.normalize("NFD", name), JOHN[3]) for name in names)
     assert not any(door.verify(name, STRANGER[3]) for name in names)
+    assert door.verify("\ufeff Zoë\u200b", JOHN[3]).name == "Zoë"
 
 
 def test_renaming_by_enrolling_again_and_removing_keeps_the_scale(door):
@@ -77,7 +78,7 @@ def test_renaming_by_enrolling_again_and_removing_keeps_the_scale(door):
     assert door.verify("johnny", STRANGER[3]).score == pytest.approx(before, abs=0.03)
 
 
-@pytest.mark.parametrize("name", ["", " ", "a\nb", "a\0", "\x1b[2J", "\udc80", "x" * 201, None, 7])
+@pytest.mark.parametrize("name", ["", "\u200b", " ", "a\nb", "a\0", "\x1b[2J", "\udc80", "x" * 201, None, 7])
 def test_what_cannot_be_a_name_is_refused(door, name):
     with pytest.raises(EnrollmentError):
         door.enroll(name, JOHN[:3])

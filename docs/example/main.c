@@ -111,7 +111,9 @@ static int listen(const char *path) {
         }
     }
     if (status) fail(path, esv_status_text(status));
-    return result;
+    if (!recording.take) return result;
+    door_finish(&front, &recording); /* the file ended before a pause did */
+    return recording.heard == ESV_HEARD_SPEECH ? decide(recording, DOOR_ANYONE) : result;
 }
 
 static int enroll(const char *name, char **paths) {
@@ -119,6 +121,7 @@ static int enroll(const char *name, char **paths) {
     static esv_site *saved_site;
     esv_export *roster = &front.roster;
     const esv_gmm *ubm = esv_door_ubm(front.adapted);
+    if (!*name) fail("door", "a name cannot be empty");
     if (find(name) >= 0) fail(name, "is already enrolled");
     if (roster->count - exported.count == MAX_NEWCOMERS) fail(name, "there is no room");
     if (!people) {

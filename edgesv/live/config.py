@@ -122,7 +122,7 @@ def load_config(path: FilePath) -> Config:
     try:
         table = tomllib.loads(text)
         config = from_table(Config, table)
-    except (tomllib.TOMLDecodeError, RecursionError, Error) as error:
+    except (ValueError, RecursionError, Error) as error:
         raise Error(f"{os.fspath(path)!r}: {error}") from None
 
     def placed(settings: dict[str, str], *keys: str) -> dict[str, str]:
@@ -131,4 +131,4 @@ def load_config(path: FilePath) -> Config:
     if config.mqtt:
         files = placed(table["mqtt"], "password_file", "ca_file", "cert_file", "key_file")
         config = replace(config, mqtt=replace(config.mqtt, **files))  # type: ignore[arg-type]
-    return replace(config, **placed(table, "store", "socket"))  # type: ignore[arg-type]
+    return replace(config, **placed({"store": config.store} | table, "store", "socket"))  # type: ignore[arg-type]

@@ -50,6 +50,8 @@ class Loop:
     """`on_event` gets each event, one at a time. `claim` and `stop` may be called from any thread."""
 
     def __init__(self, config: Config, on_event: Callable[[Event], object]) -> None:
+        if not isinstance(config, Config):
+            raise Error("a loop takes a Config, such as `load_config` gives")
         self._config, self._on_event = config, on_event
         self._clock = _Clock()
         self._lock = threading.RLock()
