@@ -47,7 +47,7 @@ def at_speed(samples, speed):
     return soxr.resample(samples, RATE * speed, RATE)
 
 
-def in_a_room(samples, measured_rooms, random):
+def room_response(measured_rooms, random):
     """A talker near the microphone: the direct sound, then a measured or a synthetic echo."""
     if random.random() < 0.25:
         echo = at_speed(measured_rooms[random.integers(len(measured_rooms))], random.uniform(0.7, 1.4))
@@ -62,7 +62,11 @@ def in_a_room(samples, measured_rooms, random):
         echo = signal.lfilter([1], [1, -random.uniform(0, 0.6)], echo)
     echo = echo * 10 ** (-random.uniform(-3, 14) / 20) / np.linalg.norm(echo)
     echo[0] = 1
-    return signal.oaconvolve(samples, echo.astype(np.float32))[: len(samples)]
+    return echo.astype(np.float32)
+
+
+def in_a_room(samples, measured_rooms, random):
+    return signal.oaconvolve(samples, room_response(measured_rooms, random))[: len(samples)]
 
 
 def voice_copies(paths, rooms, random):
@@ -107,25 +111,34 @@ def babble(speakers, random):
     return sum(talker() for _ in range(random.integers(3, 9)))
 
 
-def noise_bank(recordings, speakers, rooms, random):
-    """Band amplitudes with each band's mean energy at 1, so that a batch can give them any colour."""
-    sounds = [
+def noises(recordings, speakers, rooms, random):
+    return [
         *(at_speed(sound, speed) for sound in recordings for speed in (0.6, 0.8, 1, 1.3, 1.7)),
         *(random.standard_normal(NOISE_SAMPLES) for _ in range(10)),
         *(in_a_room(babble(speakers, random), rooms, random) for _ in range(15)),
         *(clatter(random) for _ in range(15)),
     ]
+
+
+def noise_bank(sounds):
+    """Band amplitudes with each band's mean energy at 1, so that a batch can give them any colour."""
     bank = np.stack([np.resize(energies(sound), (NOISE_FRAMES, BANDS)) for sound in sounds])
     return np.sqrt(bank / bank.mean(1, keepdims=True))
 
 
-def prepare(speech, folder):
-    """Writes about 5 GB into `folder`."""
+def sources(speech):
+    """Each speaker's paths, the measured rooms, and noises of every kind."""
     speakers = list(people_in(speech / "train").values())
-    rooms, noises = (
+    rooms, recorded = (
         [read(path) for path in sorted((speech / kind).iterdir())] for kind in ("rooms", "noise")
     )
-    np.save(folder / "noise.npy", noise_bank(noises, speakers, rooms, np.random.default_rng(0)))
+    return speakers, rooms, noises(recorded, speakers, rooms, np.random.default_rng(0))
+
+
+def prepare(speech, folder):
+    """Writes about 5 GB into `folder`."""
+    speakers, rooms, sounds = sources(speech)
+    np.save(folder / "noise.npy", noise_bank(sounds))
     voices = in_parallel(
         lambda index: voice_copies(speakers[index], rooms, np.random.default_rng([1, index])),
         range(len(speakers)),

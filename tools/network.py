@@ -1,5 +1,6 @@
 """The speaker network in PyTorch, in the core's shape or a larger one, and its optimiser."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,9 @@ from tqdm import trange
 from edgesv.core import EMBEDDING
 
 ATTENTION, PANEL, LEAST_VARIANCE = 32, 16, 1e-4
+# Without AVX-512, PyTorch multiplies in bfloat16 seventy times slower than in float32.
+FAST_TYPE = torch.bfloat16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else torch.float32
+fast = partial(torch.autocast, "cpu", enabled=FAST_TYPE is torch.bfloat16)
 
 
 class Shape(NamedTuple):
@@ -49,7 +53,7 @@ class Network(nn.Module):
             nn.init.kaiming_normal_(layer.weight)
         self.to(memory_format=torch.channels_last)
 
-    @torch.autocast("cpu")
+    @fast()
     def forward(self, logs):
         size, x = len(logs), logs[:, None]
         for layer in self.convolutions[:-1]:
@@ -80,7 +84,7 @@ class Network(nn.Module):
 
 def orthogonalised(gradient):
     """Five Newton-Schulz steps, as in the Muon optimiser. PyTorch's own takes no convolution."""
-    x = gradient.flatten(1).bfloat16()
+    x = gradient.flatten(1).to(FAST_TYPE)
     x = x.T if (tall := len(x) > x.shape[1]) else x
     x = x / (x.norm() + 1e-7)
     for _ in range(5):
