@@ -20,7 +20,6 @@ from .verifier import Verifier
 # In decades of the false accept rate, from the threshold.
 _NEAR_MISS = 1
 _CONFIDENT = 0.25
-_POOLED = 0.2  # pooling gives a stranger one more chance
 
 _POOLING_SECONDS = 30
 
@@ -159,7 +158,7 @@ class Policy:
                 both = speech._replace(segments=other.segments + speech.segments)
                 decision = self._door.decide(claim.name, both, self._backlog.batch).decision
                 # Each passed the phrase check alone, which is not made for two in a row.
-                if self._decades(decision, decision.threshold) >= _POOLED:
+                if self._decades(decision, decision.threshold) >= 0:
                     return replace(decision, outcome="accept", reason=None)
         return None
 
