@@ -27,10 +27,10 @@ from edgesv.training import train
 @pytest.mark.parametrize(
     ("task", "eer", "frr"),
     [
-        ("phrase-door", 3.8, 40),
+        ("phrase-door", 4, 40),
         pytest.param("phrase-quiet", 0.8, 8, marks=pytest.mark.slow),
-        pytest.param("free-quiet", 7, 55, marks=pytest.mark.slow),
-        pytest.param("free-door", 9.3, 85, marks=pytest.mark.slow),
+        pytest.param("free-quiet", 7, 50, marks=pytest.mark.slow),
+        pytest.param("free-door", 9, 75, marks=pytest.mark.slow),
     ],
 )
 def test_the_default_system_keeps_its_documented_accuracy(speech, task, eer, frr):
