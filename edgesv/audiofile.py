@@ -1,13 +1,11 @@
 """Reads audio files block by block, and notices those that libsndfile would silently read in part."""
 
-import fcntl
 import os
 import re
 import select
 import shutil
 import struct
 import sys
-import termios
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -167,6 +165,9 @@ def _is_shorter_than_declared(sound: soundfile.SoundFile) -> bool:
 
 def _frames_waiting(pipe: BinaryIO, sound: soundfile.SoundFile) -> int | None:
     """Asking for more would delay what has come, and hold off signals. None once the writer has gone."""
+    import fcntl
+    import termios
+
     if not select.select([pipe], [], [], _WAIT_SECONDS)[0]:
         return 0
     waiting = int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)

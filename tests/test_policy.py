@@ -300,7 +300,7 @@ def test_one_damaged_person_gives_a_stranger_no_free_tries(door, store):
 
 
 @pytest.mark.parametrize(("second", "wait", "opens"), [(1, 0, True), (1, 31, False), (0, 0, False)])
-def test_two_fresh_near_misses_are_pooled(door, clock, second, wait, opens):
+def test_two_fresh_near_misses_are_pooled(door, clock, monkeypatch, second, wait, opens):
     monkeypatch.setattr("edgesv.policy._NEAR_MISS", 3)
     *takes, take = (samples[: len(samples) * 11 // 20] for samples in map(read, CORI))  # a usual length
     door.enroll("cori", [(one, RATE) for one in takes], replace=True)
