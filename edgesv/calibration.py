@@ -2,7 +2,9 @@
 
 import math
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -53,13 +55,13 @@ def _lowest_safe(impostor: Doubles, rate: float) -> float:
     return float(np.nextafter(np.float32(ranked[allowed_accepts(len(ranked), rate)]), np.float32(np.inf)))
 
 
-def _refuse_a_misfiled_recording(alone: Trials, claims: list[tuple[str, Path]], rate: float) -> None:
+def _refuse_a_misfiled_recording(alone: Trials, claims: Iterable[tuple[str, Path]], rate: float) -> None:
     """One person's recording in another's folder would set a threshold that nobody reaches."""
     tenth, hundredth = np.quantile(alone.impostor, [0.9, 0.99])
     plausible = hundredth + (hundredth - tenth) * math.log10(0.1 / rate)  # a decade past the rate
     threshold = _lowest_safe(alone.impostor, rate)
     if threshold > plausible and len(alone.genuine) and alone.errors_at(threshold)[1] > _RUINOUS_FRR:
-        name, path = claims[alone.impostor.argmax()]
+        name, path = next(islice(claims, int(alone.impostor.argmax()), None))
         raise Error(
             f"{os.fspath(path)!r} sounds far more like {name!r} than other strangers do. Move it if it is "
             "misfiled; if two people do sound so alike, no threshold tells them apart. "
@@ -73,9 +75,7 @@ def calibrate(folder: Path, setup: Setup, rate: float) -> Calibration:
     people, attempts = dict(site.enrollments()), list(site.attempts())
     heard = [(name, speech) for name, speech in attempts if not speech.retry_reason]
     speakers = len({name for name, _ in heard})
-    clips = [clip for clip, (_, speech) in zip(site.clips, attempts, strict=True) if not speech.retry_reason]
-    claims = [(name, path) for name in people for speaker, path in clips if speaker != name]
-    pairs = len(claims)
+    pairs = sum(len(people) - (name in people) for name, _ in heard)
     if min(len(people), speakers) < MIN_PEOPLE or allowed_accepts(pairs, rate) < 0:
         needed = math.ceil(-math.log(1 - _CONFIDENCE) / rate)
         raise Error(
@@ -84,6 +84,8 @@ def calibrate(folder: Path, setup: Setup, rate: float) -> Calibration:
             f"site has {min(len(people), speakers)} and {pairs:,}. The threshold is unchanged"
         )
     runs = {size: group_trials(unshifted, people, heard, size, strangers_only=False) for size in (1, _GROUP)}
+    clips = [clip for clip, (_, speech) in zip(site.clips, attempts, strict=True) if not speech.retry_reason]
+    claims = ((name, path) for name in people for speaker, path in clips if speaker != name)
     _refuse_a_misfiled_recording(runs[1], claims, rate)
     shift = max(
         unshifted.threshold(min(_LOOSEST * rate, 0.5), 1) - unshifted.threshold(rate, 1),

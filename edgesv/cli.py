@@ -50,21 +50,25 @@ def run() -> NoReturn:
         _drop_unwritable_output()
 
 
+def _discard_writes(descriptor: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+
 def _drop_unwritable_output() -> None:
     """Or Python would try again at the exit, complain, and put its own status in place of ours."""
     try:
         if sys.stdout:
             sys.stdout.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_writes(sys.stdout.fileno())
 
 
 def _set_up_streams() -> None:
     if sys.stdout:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     else:  # closed, so the next file to be opened would take its number and its lines
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        _discard_writes(1)
     if sys.stderr:
         # The MP3 decoder prints its own notes on descriptor 2. Python keeps the real one.
         sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        _discard_writes(2)

@@ -69,7 +69,8 @@ def test_an_altered_audit_line_is_reported_and_blocks_nothing(door, store, copy,
     assert door.audit_log() == lines
     with pytest.raises(DamageError, match="1 line of the audit log"):
         door.check()
-    assert edgesv.restore(store, store.with_name("spare"), force=True, on_damage=reports.append)
+    spare = store.with_name("spare")
+    assert edgesv.restore(store, spare, force=True, on_damage=reports.append) == ["cori", "john"]
     assert [type(report) for report in reports] == [DamageError]
     assert main(["backup", str(copy), "--store", str(store), "--json"]) == 0
     assert "1 line of the audit log" in json.loads(capsys.readouterr().out)["damage"]

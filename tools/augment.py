@@ -151,6 +151,26 @@ def prepare(speech, folder):
     np.save(folder / "lengths.npy", np.reshape(lengths, (-1, COPIES)))
 
 
+def ripples(place, count):
+    """Smooth curves over `place`, which runs from 0 to 1."""
+    order = torch.arange(1, count + 1)[:, None]
+    return torch.cos(math.pi * order * place) / order**0.7
+
+
+_BAND_RIPPLES = ripples(torch.linspace(0, 1, BANDS), 8)
+
+
+def network_input(energy):
+    logs = energy.clamp_(min=energy.mean(1, keepdim=True) * SETTINGS.energy_floor).log_()
+    return logs.sub_(logs.mean(1, keepdim=True))
+
+
+def contrasts(size):
+    """How much each crop's bands are stretched about their means."""
+    ripple = torch.randn(size, 1, len(_BAND_RIPPLES)) @ _BAND_RIPPLES
+    return (0.05 * (torch.randn(size, 1, 1) + ripple)).exp()
+
+
 def envelope_warps(count, spread):
     """Matrices over the bands. Half of them move the formants and leave the pitch."""
     place, turns = (torch.arange(BANDS) + 0.5) / BANDS, math.pi * torch.arange(16)[:, None]
@@ -173,8 +193,7 @@ class Crops:
         self._noise = torch.from_numpy(np.load(folder / "noise.npy"))
         self._noise_floor = 0.7 * self._noise.square().quantile(0.3, dim=1)
 
-        place, order = torch.linspace(0, 1, BANDS), torch.arange(1, 9)[:, None]
-        self._ripples = torch.cos(math.pi * order * place) / order**0.7
+        place = torch.linspace(0, 1, BANDS)
         edges = [math.log1p(hz / 700) for hz in (SETTINGS.low_hz, SETTINGS.high_hz)]
         turn = 2 * math.pi * 700 * torch.linspace(*edges, BANDS + 2)[1:-1].expm1() / RATE
         self._unemphasis = 1 / (1 + SETTINGS.preemphasis**2 - 2 * SETTINGS.preemphasis * turn.cos())
@@ -185,11 +204,8 @@ class Crops:
         """The network's input, and which voice each crop is. `warp` is a share of the band axis."""
         voices = self._random.choice(self.voices, size, p=self._chances)
         energy = self._heard(self._amplitudes(voices, frames * 5 // 4), frames)
-        logs = energy.clamp_(min=energy.mean(1, keepdim=True) * SETTINGS.energy_floor).log_()
-        logs -= logs.mean(1, keepdim=True)
-        ripple = torch.randn(size, 1, len(self._ripples)) @ self._ripples
-        contrast = (0.05 * (torch.randn(size, 1, 1) + ripple)).exp()
-        return logs @ (envelope_warps(size, warp) * contrast), torch.from_numpy(voices)
+        contrast = contrasts(size)
+        return network_input(energy) @ (envelope_warps(size, warp) * contrast), torch.from_numpy(voices)
 
     def _amplitudes(self, voices, length):
         """At a tempo of their own; half are spliced from two places, and some have a pause."""
@@ -216,7 +232,7 @@ class Crops:
         spectrum = speech[:, ::4].square().mean(1) + 1e-9
         tilt = self._unemphasis ** torch.empty(size, 1).uniform_(-1.25, 0.45)  # from white to a rumble
         colour = torch.where(torch.rand(size, 1) < 0.25, spectrum, tilt)
-        colour *= 10 ** (torch.randn(size, len(self._ripples)) @ self._ripples / 2)
+        colour *= 10 ** (torch.randn(size, len(_BAND_RIPPLES)) @ _BAND_RIPPLES / 2)
         snr = torch.where(torch.rand(size) < 0.25, 30 + 30 * torch.rand(size), 7 + 25 * torch.rand(size))
         colour *= ((spectrum @ self._unemphasis) / (colour @ self._unemphasis) / 10 ** (snr / 10))[:, None]
         noise = noise.view_as(speech).mul_(colour.sqrt()[:, None])

@@ -7,7 +7,19 @@ import math
 
 import numpy as np
 import torch
-from augment import BANDS, RATE, SETTINGS, SPEEDS, at_speed, read, room_response, sources
+from augment import (
+    BANDS,
+    RATE,
+    SETTINGS,
+    SPEEDS,
+    at_speed,
+    contrasts,
+    network_input,
+    read,
+    ripples,
+    room_response,
+    sources,
+)
 from scipy import ndimage
 from torch.nn import functional
 
@@ -24,11 +36,6 @@ _PITCH, _FORMANTS = 0.05, 0.005  # how far one voice strays in each, as a share
 
 def _mel(hz):
     return torch.log1p(torch.as_tensor(hz) / 700)
-
-
-def _ripples(place, count):
-    order = torch.arange(1, count + 1)[:, None]
-    return torch.cos(math.pi * order * place) / order**0.7
 
 
 def _between(size, low, high):
@@ -83,7 +90,7 @@ class DoorCrops:
         self._hiss = torch.randn(_NOISE_SAMPLES).unfold(0, _SAMPLES, 1)
 
         hz = self._hz = torch.fft.rfftfreq(_SAMPLES, 1 / RATE) + 1
-        self._ripples = _ripples(_mel(hz) / _mel(RATE / 2), 12)
+        self._ripples = ripples(_mel(hz) / _mel(RATE / 2), 12)
         bass = 1 + (_between(_MICROPHONES, 60, 400) / hz) ** 4
         treble = 1 + (hz / _between(_MICROPHONES, 4000, 8000)) ** _between(_MICROPHONES, 4, 16)
         self._microphones = _sometimes(0.6, (bass * treble).rsqrt(), 1) * self._colours(_MICROPHONES, 2.5)
@@ -102,11 +109,7 @@ class DoorCrops:
         sound = sound[:, 1:] - SETTINGS.preemphasis * sound[:, :-1]
         window = torch.hamming_window(SETTINGS.frame_length, periodic=False)
         spectra = _power(torch.fft.rfft(sound.unfold(1, len(window), _SHIFT) * window, _FFT))
-        energy = self._on_another_day(spectra)
-        logs = energy.clamp(min=energy.mean(1, keepdim=True) * SETTINGS.energy_floor).log()
-        ripple = torch.randn(size, 8) @ _ripples(torch.linspace(0, 1, BANDS), 8)
-        contrast = (0.05 * (torch.randn(size, 1) + ripple)).exp()
-        return (logs - logs.mean(1, keepdim=True)) * contrast[:, None], voices
+        return network_input(self._on_another_day(spectra)) * contrasts(size), voices
 
     def _colours(self, size, decibels):
         return (torch.randn(size, len(self._ripples)) @ self._ripples * decibels / 8.686).exp()
