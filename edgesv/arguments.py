@@ -12,7 +12,7 @@ from .settings import RECIPES, Priors
 from .systems import MODES, SYSTEM_NAMES
 from .threshold import REFERENCE_RATE
 
-Command = Callable[..., argparse.ArgumentParser]
+type Command = Callable[..., argparse.ArgumentParser]
 
 _SITE = "a folder with enroll/<person>/ and test/<person>/"
 

@@ -1,7 +1,7 @@
 """What a policy has yet to write, and when it writes it. Batches spare the flash."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from copy import replace
 from itertools import islice
 
 from .errors import DamageError, Error

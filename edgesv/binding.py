@@ -9,9 +9,9 @@ from ._core import ffi as ffi
 from ._core import lib as lib
 from .errors import Error
 
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Bytes = NDArray[np.uint8]
+type Floats = NDArray[np.float32]
+type Doubles = NDArray[np.float64]
+type Bytes = NDArray[np.uint8]
 
 _CACHE_LINE = 64
 _allocate = ffi.new_allocator(should_clear_after_alloc=False)

@@ -1,7 +1,7 @@
 """The choices that are fixed for a store's life, and its own calibration."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import replace
 from typing import NamedTuple
 
 from .core import Frontend

@@ -3,7 +3,8 @@
 import os
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import asdict, fields, replace
+from copy import replace
+from dataclasses import asdict, fields
 
 from .choices import Setup
 from .container import check_target

@@ -13,7 +13,7 @@ from .binding import Bytes, aligned_bytes, ffi, lib
 from .database import file_header
 from .errors import Error
 
-Part = bytes | bytearray | memoryview
+type Part = bytes | bytearray | memoryview
 # What using a part can raise when its checksum is right and its contents are not.
 MALFORMED = Error, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 

@@ -17,7 +17,7 @@ SHORTLIST: int = lib.ESV_SHORTLIST
 EVIDENCE_TERMS = "network", "mixture", "phrase", "quiet mixture", "quiet phrase"
 TERMS = *EVIDENCE_TERMS, "clarity", "length", "takes", "discount", "own fit", "one"
 EVIDENCE = np.dtype([("score", np.float32), ("veto", np.int32), ("terms", np.float32, len(TERMS))])
-Evidence = np.ndarray[Any, np.dtype[np.void]]
+type Evidence = np.ndarray[Any, np.dtype[np.void]]
 
 _REASONS = {
     lib.ESV_ACCEPT: None,

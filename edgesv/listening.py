@@ -13,8 +13,8 @@ from .binding import Floats, lib
 from .core import Frontend, Segment, Stream
 from .errors import AudioError
 
-FilePath = str | os.PathLike[str]
-Audio = FilePath | tuple[ArrayLike, float]
+type FilePath = str | os.PathLike[str]
+type Audio = FilePath | tuple[ArrayLike, float]
 
 MAX_SECONDS = 600
 MAX_RATE = 384_000

@@ -1,7 +1,7 @@
 """Settings as frozen dataclasses that check their own values, and how to fill them from a TOML table."""
 
 from dataclasses import MISSING, field, fields, is_dataclass
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from .errors import Error
 
@@ -30,10 +30,7 @@ class Options:
                     raise Error(f"{option.name} must be from {low:g} to {high:g}, not {value!r}")
 
 
-_T = TypeVar("_T")
-
-
-def from_table(kind: type[_T], table: dict[str, Any]) -> _T:
+def from_table[Kind](kind: type[Kind], table: dict[str, Any]) -> Kind:
     options = {option.name: option for option in fields(kind)}  # type: ignore[arg-type]
     values = dict(table)
     for key, value in table.items():

@@ -4,17 +4,13 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from tqdm import tqdm
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_parallel[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Results in order, so that sums repeat exactly. Few wait at a time, so memory stays flat."""
-    threads = os.cpu_count() or 1
+    threads = os.process_cpu_count() or 1
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[Result]] = deque()
         for item in items:
@@ -25,6 +21,6 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
             yield future.result()
 
 
-def with_progress(items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
+def with_progress[Item](items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
     """Draws a bar if standard error is a terminal."""
     return tqdm(items, label, total, leave=False, disable=None, unit="")

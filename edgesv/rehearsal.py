@@ -6,7 +6,7 @@ case at simulated doors, and the threshold is placed by how they score.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 import soundfile
@@ -34,7 +34,7 @@ _FREE_SHARES = dict.fromkeys(_SHARES, 0.31) | {"fused": 0.44}
 _CROWD_SHARE = 0.3  # of that margin, for each decade of people
 _DECADE_SHARE = 0.25  # of that margin: in a Gaussian tail, the step from 1% to 0.1%
 
-Door = dict[str, list[Speech]]
+type Door = dict[str, list[Speech]]
 
 
 def with_estimated_thresholds(model: Model, bundled: Model) -> Model:

@@ -1,6 +1,7 @@
 """What a model fixes besides its Gaussians, and the recipes that `edgesv train` offers."""
 
-from dataclasses import dataclass, field, replace
+from copy import replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 

@@ -31,7 +31,7 @@ _SCHEMA = (
     " data BLOB NOT NULL)",
 )
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 class Person(NamedTuple):

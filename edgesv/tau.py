@@ -1,7 +1,7 @@
 """Chooses the sparse rule's threshold by cross-validation over the training speakers."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 

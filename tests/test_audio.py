@@ -196,7 +196,7 @@ BAD = {
     "missing": (lambda _, folder: folder / "nothing.wav", "No such file"),
     "folder": (lambda _, folder: folder, "directory"),
     "8 kHz": (saved("wav", rate=8000), "8000 Hz audio"),
-    "NaN in a file": (lambda x, folder: saved("wav", "FLOAT")(np.append(x, np.nan), folder), "NaN"),
+    "NaN in a file": (lambda x, folder: saved("wav", "FLOAT")(np.r_[x, np.nan], folder), "NaN"),
     "NaN in one channel": (array(lambda x: np.c_[x, x * np.nan], 48000), "NaN"),
     "overflow": (array(lambda x: x.astype(float) * 1e300), "infinite"),
     "no samples": (array(lambda x: x[:0]), "empty"),

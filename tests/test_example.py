@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 import pytest

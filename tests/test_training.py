@@ -1,7 +1,7 @@
 import os
 import shutil
 import struct
-from dataclasses import replace
+from copy import replace
 from itertools import pairwise
 
 import numpy as np

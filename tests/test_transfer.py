@@ -2,7 +2,7 @@ import errno
 import os
 import struct
 import tracemalloc
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 import pytest

@@ -5,7 +5,7 @@ amplitudes of each batch, which costs a tenth as much and never repeats.
 """
 
 import math
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 import soundfile

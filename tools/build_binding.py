@@ -25,5 +25,5 @@ ffi.set_source(
     # The code that cffi writes is not ours to keep free of warnings.
     extra_compile_args=[*(flag for flag in flags if not flag.startswith("-W")), "-g0"],
     py_limited_api=True,
-    define_macros=[("Py_LIMITED_API", "0x030B0000")],
+    define_macros=[("Py_LIMITED_API", "0x030D0000")],
 )

@@ -9,7 +9,7 @@ git clone -q "$project" clone
 python -m build --outdir dist clone >build.log 2>&1 || { cat build.log && exit 1; }
 rm -rf clone
 
-for source in dist/*-cp311-abi3-*.whl dist/*.tar.gz "git+file://$project"; do
+for source in dist/*-cp313-abi3-*.whl dist/*.tar.gz "git+file://$project"; do
     echo "== $source"
     python -m venv --clear environment
     environment/bin/pip install -q --no-cache-dir "$source"

@@ -5,7 +5,7 @@ python tools/make_default_model.py SPEECH
 
 import argparse
 import tempfile
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
 import numpy as np

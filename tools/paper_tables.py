@@ -5,7 +5,7 @@ python tools/paper_tables.py SPEECH [--plots FOLDER]
 
 import argparse
 import tempfile
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,7 @@
 """edgesv beside its peers, on the same work. Each race gives a label, a unit, its scale and the seconds."""
 
 import tempfile
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock

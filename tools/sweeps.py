@@ -4,7 +4,7 @@ import compileall
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from pathlib import Path
 

@@ -30,8 +30,8 @@ class Finding(NamedTuple):
     message: str
 
 
-_OpenSource = Callable[[Frontend], AbstractContextManager[Source]]
-_Findings = Iterator[tuple[Literal["ok", "warning", "failed"], str]]
+type _OpenSource = Callable[[Frontend], AbstractContextManager[Source]]
+type _Findings = Iterator[tuple[Literal["ok", "warning", "failed"], str]]
 
 
 def _processor() -> _Findings:

@@ -18,7 +18,7 @@ class Block(NamedTuple):
 
 
 # A source that has to wait yields None now and then, so that its reader can do other work or stop.
-Source = Generator[Block | Event | None, None, None]
+type Source = Generator[Block | Event | None]
 
 
 def decibels(samples: Floats) -> float:
