@@ -36,6 +36,11 @@ def _add_rate(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _logged(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    parser.add_argument("--by", metavar="WHO", help="whom the audit log names as having done it")
+    return parser
+
+
 def _add_attempt(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", metavar="FILE", help="default: the microphone")
     _add_rate(parser)
@@ -60,7 +65,10 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 def _add_enrolment(command: Command) -> None:
     command("demo", commands.demo, "enrol and verify the bundled synthetic voices", argparse.SUPPRESS)
 
-    sub = command("enroll", commands.enroll, "enrol a person from recordings or the microphone")
+    sub = command("init", commands.init, "create a store with nobody in it, unless there is one")
+    _add_setup(sub, "fixed when the store is created")
+
+    sub = _logged(command("enroll", commands.enroll, "enrol a person from recordings or the microphone"))
     sub.add_argument("name", metavar="NAME")
     sub.add_argument("files", nargs="*", metavar="FILE", help="one take, or a folder of takes")
     existing = sub.add_mutually_exclusive_group()
@@ -81,13 +89,13 @@ def _add_attempts(command: Command) -> None:
 
 def _add_upkeep(command: Command) -> None:
     command("list", commands.list_people, "list the enrolled people")
-    command("remove", commands.remove, "erase a person").add_argument("name", metavar="NAME")
+    _logged(command("remove", commands.remove, "erase a person")).add_argument("name", metavar="NAME")
     command("check", commands.check, "read the whole store, and name any damage")
     command("backup", commands.backup, "copy the store, even while it is in use").add_argument(
         "file", metavar="FILE"
     )
 
-    sub = command("restore", commands.restore, "go back to a backup")
+    sub = _logged(command("restore", commands.restore, "go back to the people of a backup"))
     sub.add_argument("file", metavar="FILE")
     sub.add_argument("--force", action="store_true", help="even if the store is missing or unrecognisable")
 
@@ -95,9 +103,25 @@ def _add_upkeep(command: Command) -> None:
     sub.add_argument("file", metavar="FILE")
     sub.add_argument("names", nargs="*", metavar="NAME", help="default: everyone")
 
-    sub = command("import", commands.import_people, "add the people in an export")
+    sub = _logged(command("import", commands.import_people, "add the people in an export"))
     sub.add_argument("file", metavar="FILE")
-    sub.add_argument("--replace", action="store_true", help="replace people of the same names")
+    existing = sub.add_mutually_exclusive_group()
+    existing.add_argument("--update", action="store_true", help="replace only voices that were enrolled anew")
+    existing.add_argument("--replace", action="store_true", help="replace the voices of the same names")
+
+
+def _add_history(command: Command) -> None:
+    sub = command("audit", commands.audit, "print the log of attempts and changes, oldest first")
+    sub.add_argument("--name", metavar="NAME", help="only this person's lines")
+    sub.add_argument("--since", metavar="DATE", help="from this day, such as 2030-01-31, or time; in UTC")
+    sub.add_argument("--until", metavar="DATE", help="up to and including this day or time")
+    sub.add_argument("--csv", action="store_true", help="print CSV, for a spreadsheet")
+
+    sub = _logged(command("unblock", commands.unblock, "clear a lock-out"))
+    sub.add_argument("name", nargs="?", metavar="NAME", help="default: everyone, and the door")
+
+    sub = _logged(command("unlearn", commands.unlearn, "undo what was learnt from accepted attempts"))
+    sub.add_argument("name", nargs="?", metavar="NAME", help="default: everyone")
 
 
 def _add_measuring(command: Command) -> None:
@@ -116,7 +140,7 @@ def _add_measuring(command: Command) -> None:
     sub.set_defaults(store=None)
 
     sub = command("calibrate", commands.calibrate, "set a store's threshold from recordings made at its door")
-    source = sub.add_mutually_exclusive_group(required=True)
+    source = _logged(sub).add_mutually_exclusive_group(required=True)
     source.add_argument("site", nargs="?", type=Path, metavar="SITE", help=_SITE)
     source.add_argument("--reset", action="store_true", help="go back to the model's own threshold")
     _add_rate(sub)
@@ -147,7 +171,7 @@ def _parser(first_word: str, defaults: dict[str, object]) -> argparse.ArgumentPa
 
     # Somebody waits at the door for these two, and describing every command takes longer than deciding.
     urgent = first_word in ("verify", "identify")
-    groups = _add_enrolment, _add_attempts, _add_upkeep, _add_measuring, add_commands
+    groups = _add_enrolment, _add_attempts, _add_upkeep, _add_measuring, add_commands, _add_history
     for add in [_add_attempts] if urgent else groups:
         add(command)
     for sub in subparsers.choices.values():

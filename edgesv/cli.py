@@ -21,7 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         args = parse(sys.argv[1:] if arguments is None else arguments)
         result: Result = args.action(args)
-        print(json.dumps(result.data) if args.json else result.text, flush=True)
+        if result.text is not None:
+            print(json.dumps(result.data) if args.json else result.text, flush=True)
     except (Error, OSError) as error:
         print(f"edgesv: {error}", file=sys.stderr)
         return _ERROR

@@ -1,10 +1,13 @@
 """What each command does. Each returns what to print and the exit status."""
 
+import json
 import os
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import replace
 from dataclasses import asdict, fields
+from typing import Any
 
 from .choices import Setup
 from .container import check_target
@@ -19,7 +22,7 @@ from .result import EXIT_STATUS, Result
 from .settings import RECIPES, Priors
 from .systems import DEFAULT_SYSTEM, MODES
 from .threshold import check_false_accept_rate
-from .verifier import Verifier
+from .verifier import Verifier, handle_of
 
 
 def _describe(decision: Decision) -> str:
@@ -43,14 +46,38 @@ def _is_live(args: Namespace, files: object) -> bool:
     return not files
 
 
+@contextmanager
+def _changing(args: Namespace, **choices: Any) -> Iterator[Verifier]:
+    """The store, for a command that adds to the audit log."""
+    with Verifier(args.store, **choices) as door:
+        yield door
+    _heed_audit_days(args)
+
+
+def _heed_audit_days(args: Namespace) -> None:
+    """A config's limit holds even before any loop has run."""
+    if "config" in args and (days := args.config.policy.audit_days) is not None:
+        with Verifier(args.store) as door, handle_of(door).transaction(write=True) as roster:
+            roster.ledger.keep_log_for(days)
+
+
+def init(args: Namespace) -> Result:
+    with _changing(args, mode=args.mode, system=args.system, model=args.model) as door:
+        created, mode, system = door.init(), door.mode, door.system
+    found = f"created {args.store}" if created else f"{args.store} is a store already"
+    return Result(
+        f"{found}: {mode} mode, {system} system", {"created": created, "mode": mode, "system": system}
+    )
+
+
 def enroll(args: Namespace) -> Result:
     if args.name.lower().endswith(tuple(AUDIO_SUFFIXES)) and os.path.lexists(args.name):
         raise Error(f"{args.name!r} is a recording; give the person's name first")
-    with Verifier(args.store, mode=args.mode, system=args.system, model=args.model) as door:
+    with _changing(args, mode=args.mode, system=args.system, model=args.model) as door:
         if _is_live(args, args.files):
             person = microphone_enroll(door, args)
         else:
-            person = door.enroll(args.name, args.files, replace=args.replace, add=args.add)
+            person = door.enroll(args.name, args.files, replace=args.replace, add=args.add, by=args.by)
     amount = f"{_count(person.takes, 'take')}, {person.speech_seconds:.1f} s of speech"
     return Result(f"enrolled {person.name}: {amount}", person._asdict())
 
@@ -85,9 +112,34 @@ def list_people(args: Namespace) -> Result:
 
 
 def remove(args: Namespace) -> Result:
-    with Verifier(args.store) as door:
-        door.remove(args.name)
+    with _changing(args) as door:
+        door.remove(args.name, by=args.by)
     return Result(f"removed {args.name}", {"removed": args.name})
+
+
+def unblock(args: Namespace) -> Result:
+    with _changing(args) as door:
+        door.unblock(args.name, by=args.by)
+    return Result(f"unblocked {args.name or 'everyone'}", {"unblocked": args.name})
+
+
+def unlearn(args: Namespace) -> Result:
+    with _changing(args) as door:
+        changed = door.unlearn(args.name, by=args.by)
+    return Result(f"{args.name or 'everyone'} is as enrolled", {"unlearnt": changed})
+
+
+def audit(args: Namespace) -> Result:
+    from .audit import as_csv
+
+    if args.csv and args.json:
+        raise Error("choose either --csv or --json")
+    with Verifier(args.store) as door:
+        lines = door.audit_log(name=args.name, since=args.since, until=args.until)
+    if args.csv:
+        return Result(as_csv(lines).removesuffix("\n"), lines)
+    nothing = "no line matches" if args.name or args.since or args.until else "the audit log is empty"
+    return Result("\n".join(map(json.dumps, lines)) or nothing, lines)
 
 
 def _handled(verb: str, names: list[str], where: str, damage: Sequence[Error] = ()) -> Result:
@@ -112,7 +164,8 @@ def restore(args: Namespace) -> Result:
     from .backup import restore
 
     damage: list[Error] = []
-    names = restore(args.file, args.store, force=args.force, on_damage=damage.append)
+    names = restore(args.file, args.store, force=args.force, by=args.by, on_damage=damage.append)
+    _heed_audit_days(args)
     return _handled("restored", names, "; remove again anyone who was removed after the backup", damage)
 
 
@@ -122,8 +175,9 @@ def export(args: Namespace) -> Result:
 
 
 def import_people(args: Namespace) -> Result:
-    with Verifier(args.store) as door:
-        return _handled("imported", door.import_people(args.file, replace=args.replace), "")
+    with _changing(args) as door:
+        names = door.import_people(args.file, replace=args.replace, update=args.update, by=args.by)
+    return _handled("imported", names, "")
 
 
 def demo(_: Namespace) -> Result:
@@ -202,11 +256,11 @@ def evaluate(args: Namespace) -> Result:
 
 
 def calibrate(args: Namespace) -> Result:
-    with Verifier(args.store, false_accept_rate=args.false_accept_rate) as door:
+    with _changing(args, false_accept_rate=args.false_accept_rate) as door:
         if args.reset:
-            door.reset_calibration()
+            door.reset_calibration(by=args.by)
             return Result("the threshold is the model's own again", {"threshold_shift": 0})
-        found = door.calibrate(args.site)
+        found = door.calibrate(args.site, by=args.by)
     lines = [
         f"calibrated on {found.people} people and {found.impostor_trials:,} impostor trials",
         f"{'':16}{'before':>8}{'now':>9}",

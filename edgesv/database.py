@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from .errors import DamageError, StoreError
+from .errors import DamageError, HeldError, StoreError
 from .slack import wipe_slack
 
 _OLDEST_SQLITE = 3, 24  # for ON CONFLICT DO UPDATE
@@ -26,7 +26,6 @@ _PRAGMAS = (
 # Our statements are fixed, so one that fails to compile or breaks a constraint has met a damaged schema.
 _DAMAGE = {"CORRUPT", "ERROR", "CONSTRAINT", "MISMATCH", "TOOBIG"}
 _CAUSES = {
-    "BUSY": f"another process has kept it locked for {_BUSY_SECONDS} s",
     "CANTOPEN": "it or its journal cannot be opened; check the permissions and the free space",
     "FULL": "the disk is full",
     "IOERR": "the disk gave an I/O error",
@@ -51,6 +50,12 @@ def file_header(path: Path) -> bytes:
     return b""
 
 
+def is_empty(path: Path) -> bool:
+    with suppress(OSError):
+        return path.is_file() and not path.stat().st_size
+    return False
+
+
 def journals(path: Path) -> list[Path]:
     """Those that exist. SQLite would apply them to whichever file has that name."""
     names = (f"{os.path.realpath(path)}-{kind}" for kind in ("journal", "wal"))
@@ -58,29 +63,29 @@ def journals(path: Path) -> list[Path]:
 
 
 class Database:
-    """With no path it lives in memory."""
+    """With no path it lives in memory. `unlocked`, it only reads, and pays no heed to anyone's lock."""
 
-    def __init__(self, path: Path | None, create: bool = False, noun: str = "store") -> None:
+    def __init__(self, path: Path | None, noun: str = "store", unlocked: bool = False) -> None:
         self.label = f"the {noun} {os.fspath(path)!r}" if path else f"the temporary {noun}"
         self.revision = 0  # changes whenever the contents may have
         self._data_version = -1
         self._path = path
         self._erased = False
+        self._patience: float = _BUSY_SECONDS
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             needed = ".".join(map(str, _OLDEST_SQLITE))
             raise self._unusable(
                 f"it needs SQLite {needed} or later, and Python has {sqlite3.sqlite_version}"
             )
-        with self._file_errors(), self._errors():
-            if path and create:
-                _create_private(path)
+        with self._file_errors(), self.translating_errors():
             self._file = path.stat() if path else None
             if path and not path.is_file():
                 raise StoreError(f"{self.label} is not a regular file")
             self._lock: AbstractContextManager[object] = (
                 file_lock(self._file) if self._file else nullcontext()
             )
-            uri = f"{path.absolute().as_uri()}?mode=rw" if path else ":memory:"
+            options = "mode=ro&immutable=1" if unlocked else "mode=rw"
+            uri = f"{path.absolute().as_uri()}?{options}" if path else ":memory:"
             self._db = sqlite3.connect(
                 uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
@@ -98,16 +103,20 @@ class Database:
         self._db.close()
 
     @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[None]:
-        """All or nothing, on one consistent view."""
-        with self._lock, self._errors():
+    def transaction(self, write: bool = False, patience: float | None = None) -> Iterator[None]:
+        """All or nothing, on one consistent view. `patience` is how long to wait for another's lock, if not
+        for the usual time."""
+        with self._lock, self.translating_errors():
             # SQLite would go on reading the old file, and let in people whom the new one lacks.
             if self._path and self._file and not os.path.samestat(self._stat(self._path), self._file):
                 raise self.replaced()
             self._erased = False
+            self._wait_for_locks(_BUSY_SECONDS if patience is None else patience)
             if write:  # another program may have left it in WAL mode, whose log keeps what is erased
                 self._db.execute("PRAGMA journal_mode = DELETE")
-            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            # An impatient write meets a reader now, not after it has worn the flash with a journal.
+            lock = "IMMEDIATE" if patience is None else "EXCLUSIVE"
+            self._db.execute(f"BEGIN {lock}" if write else "BEGIN")
             try:
                 data_version = self._pragma("data_version")
                 self.revision += data_version != self._data_version
@@ -125,9 +134,9 @@ class Database:
 
         def give_up_if_busy(status: int, *_: int) -> None:  # or Python would retry for ever
             if status == sqlite3.SQLITE_BUSY:
-                raise target._unusable(_CAUSES["BUSY"])
+                raise target.held()
 
-        with target._lock, target._errors():
+        with target._lock, target.translating_errors():
             self._db.backup(target._db, progress=give_up_if_busy)
 
     def is_at(self, path: Path) -> bool:
@@ -139,12 +148,15 @@ class Database:
     def damaged(self, how: str) -> DamageError:
         return DamageError(f"{self.label} is damaged: {_one_line(how)}")
 
+    def held(self) -> HeldError:
+        return HeldError(f"cannot use {self.label}: another process keeps it locked")
+
     def replaced(self) -> StoreError:
         return StoreError(f"{self.label} was replaced by another; open it again")
 
     def _wipe(self, path: Path) -> None:
         try:
-            with self._file_errors(), self._errors(), path.open("r+b", buffering=0) as file:
+            with self._file_errors(), self.translating_errors(), path.open("r+b", buffering=0) as file:
                 self._db.execute("BEGIN IMMEDIATE")  # it reads every page, so let the door read meanwhile
                 with self._db:
                     roots = self._db.execute("SELECT rootpage FROM sqlite_master").fetchall()
@@ -156,6 +168,11 @@ class Database:
             raise StoreError(
                 f"the change is made, but traces may stay until the next removal: {error}"
             ) from None
+
+    def _wait_for_locks(self, seconds: float) -> None:
+        if seconds != self._patience:
+            self._db.execute(f"PRAGMA busy_timeout = {round(1000 * seconds)}")
+            self._patience = seconds
 
     def _pragma(self, name: str) -> int:
         return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
@@ -176,7 +193,7 @@ class Database:
             raise self._unusable(error.strerror) from None
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except UnicodeDecodeError:  # SQLite's own message quoted it
@@ -187,16 +204,11 @@ class Database:
                 raise DamageError(f"{self.label} is another kind of file, or its header is damaged") from None
             if (family := name.split("_")[1] if "_" in name else "") in _DAMAGE:
                 raise self.damaged(text) from None
+            if family == "BUSY":
+                raise self.held() from None
             raise self._unusable(_CAUSES.get(name) or _CAUSES.get(family, _one_line(text))) from None
 
 
 def _one_line(text: str) -> str:
     """It may quote damaged bytes."""
     return "".join(letter if letter.isprintable() else "?" for letter in text[:500])
-
-
-def _create_private(path: Path) -> None:
-    if not path.exists():
-        path.touch(0o600)
-    if path.is_file() and not path.stat().st_size:
-        path.chmod(0o600)

@@ -1,8 +1,9 @@
 """Replaces a file in one step, so that a failure or a power cut leaves the old one or the new."""
 
+import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from .errors import Error
@@ -28,6 +29,18 @@ def replacing(path: Path, error: type[Error], mode: int = 0o600) -> Iterator[Pat
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@contextmanager
+def folder_lock(path: Path, error: type[Error]) -> Iterator[None]:
+    """For whoever would create `path`, so that one cannot replace another's."""
+    with ExitStack() as stack:
+        try:
+            stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        except OSError as cause:
+            raise error(f"cannot write {os.fspath(path)!r}: {cause.strerror}") from None
+        yield
 
 
 def _sync(path: Path) -> None:

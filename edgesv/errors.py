@@ -33,6 +33,10 @@ class DamageError(StoreError):
     """A part of the store has been altered. The message names it."""
 
 
+class HeldError(StoreError):
+    """Another process holds the store's lock."""
+
+
 class UnknownPersonError(Error):
     """Nobody of that name is enrolled."""
 

@@ -2,17 +2,21 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from .choices import Setup
-from .errors import StoreError
+from .database import is_empty, journals
+from .durable import folder_lock, replacing
+from .errors import DamageError, HeldError, StoreError
 from .model import Model, load_model
 from .roster import Roster
 from .store import Store
 from .systems import DEFAULT_SYSTEM, MODES
+
+_GLANCE_SECONDS = 0.2  # enough for another process's small commit
 
 
 class Handle:
@@ -23,14 +27,16 @@ class Handle:
         self.lock = threading.RLock()
         self._store: Store | None = None
         self._roster: Roster | None = None
+        self._in_transaction: Roster | None = None
+        self._glance_seconds = _GLANCE_SECONDS
         self._closed = False
-        try:
+        self.before_closing: set[Callable[[], object]] = set()
+        if not is_empty(path):  # each use reports that, until a restore has mended it
             self.find()
-        except BaseException:
-            self.close()
-            raise
 
     def close(self) -> None:
+        for last_write in list(self.before_closing):
+            last_write()
         with self.lock:
             if self._store:
                 self._store.close()
@@ -54,46 +60,86 @@ class Handle:
             if self._closed:
                 raise StoreError("this Verifier is closed")
             if self._roster is None and _may_exist(self._path):
-                store = self._store = self._store or Store(self._path)
-                with store.transaction():
-                    if store.is_blank():
-                        return None
-                    roster = Roster.load(store)
-                check_agreement(roster, self.asked(roster.setup))
-                self._roster = roster
+                self._open()
             return self._roster
 
     def require(self) -> Roster:
         if not (roster := self.find()):
             path = repr(os.fspath(self._path))
-            if self._store:
-                raise StoreError(
-                    f"there is no store in the empty file {path}; if it held one, restore a backup"
-                )
-            raise StoreError(f"there is no store at {path}; the first enrolment creates it")
+            raise StoreError(f"there is no store at {path}; `edgesv init` or the first enrolment creates it")
         return roster
 
     @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[Roster]:
+    def transaction(self, write: bool = False, patience: float | None = None) -> Iterator[Roster]:
+        """One that is begun inside another is a part of that."""
         with self.lock:
-            roster = self.require()
-            with roster.store.transaction(write):
-                yield roster
+            if roster := self._in_transaction:
+                with roster.store.translating_errors():
+                    yield roster
+                return
+            self._in_transaction = roster = self.require()
+            try:
+                with roster.store.transaction(write, patience):
+                    yield roster
+            finally:
+                self._in_transaction = None
 
     @contextmanager
-    def creating(self, setup: Setup) -> Iterator[Roster]:
-        """A write transaction, in which the store is made if there is none."""
+    def glance(self) -> Iterator[Roster]:
+        """A read for someone who stands at the door, and cannot wait until another process lets go."""
+        with self.lock, ExitStack() as stack:
+            try:
+                roster = stack.enter_context(self.transaction(patience=self._glance_seconds))
+                self._glance_seconds = _GLANCE_SECONDS
+            except HeldError:
+                self._glance_seconds = 0  # one wait is enough for each hold
+                roster = stack.enter_context(self._past_the_lock())
+            yield roster
+
+    def create(self, setup: Setup) -> bool:
+        """An empty store, unless there is one. It appears whole or not at all."""
         with self.lock:
-            if not self.find() and self._store:  # an empty file, which may be open to everyone
-                self._store.close()
-                self._store = None
-            store = self._store = self._store or Store(self._path, create=True)
-            with store.transaction(write=True):
-                roster = self._roster or (
-                    Roster.create(store, setup) if store.is_blank() else Roster.load(store)
-                )
+            if self.find():
+                return False
+            with folder_lock(self._path, StoreError):
+                if _may_exist(self._path):
+                    return False
+                with replacing(self._path, StoreError) as draft, closing(Store(draft)) as store:
+                    store.label = f"the store {os.fspath(self._path)!r}"
+                    with store.transaction(write=True):
+                        Roster.create(store, setup)
+                    for journal in journals(self._path):
+                        journal.unlink()
+                self._open(setup)
+            return True
+
+    def _open(self, setup: Setup | None = None) -> None:
+        """`setup` is the store's own, if that is at hand."""
+        with ExitStack() as on_failure:
+            store = on_failure.enter_context(closing(Store(self._path)))
+            with store.transaction():
+                store.check_kind()
+                roster = Roster(store, setup) if setup else Roster.load(store)
+            check_agreement(roster, self.asked(roster.setup))
+            on_failure.pop_all()
+        self._store, self._roster = store, roster
+
+    @contextmanager
+    def _past_the_lock(self) -> Iterator[Roster]:
+        """Reads the file as it lies, which a copy in memory could not replace: it would miss a removal.
+
+        Until its holder commits or runs out of cache, that is the last commit. After that a row's checksum
+        shows it to be from the last commit or the coming one, and all else is an error. Nothing is cached.
+        """
+        locked = self.require()
+        try:
+            with closing(Store(self._path, unlocked=True)) as store, store.transaction():
+                self._in_transaction = roster = locked.reading(store)
                 yield roster
-            self._roster = roster
+        except DamageError:
+            raise locked.store.held() from None
+        finally:
+            self._in_transaction = None
 
 
 def _may_exist(path: Path) -> bool:

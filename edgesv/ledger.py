@@ -3,17 +3,20 @@
 import json
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .decision import Decision
 from .errors import DamageError
 from .listening import Speech
-from .store import SITE, Entry, Json, Store, encode
+from .store import SITE, Entry, Json, Store, encode, timestamp
+
+DAY_SECONDS = 86400
 
 
 class Who(NamedTuple):
-    """One enrolment of a name. It stops matching once the person is removed or replaced."""
+    """The person behind a name. It stops matching once they are removed."""
 
     name: str
     identity: str
@@ -50,6 +53,11 @@ class Batch:
         return bool(self.learn or self.seen or self.audit or self.state)
 
 
+def audit_line(event: str, **details: object) -> Json:
+    rounded = {key: round(value, 2) if isinstance(value, float) else value for key, value in details.items()}
+    return {"time": timestamp(), "event": event, **rounded}
+
+
 class Ledger:
     """Call it inside one of the store's transactions."""
 
@@ -67,16 +75,46 @@ class Ledger:
 
     def keep(self, batch: Batch) -> None:
         """All but its learning."""
-        named = {*batch.seen, *batch.state, *(who for who, _ in batch.audit)}
-        entries = {who: entry for who in named if who and (entry := self._still(who))}
+        entries = {who: entry for who in {*batch.seen, *batch.state} if who and (entry := self._still(who))}
         for who, entry in entries.items():
             person = entry.person._replace(last_seen=batch.seen.get(who, entry.person.last_seen))
             self._store.update(entry._replace(person=person, state=batch.state.get(who, entry.state)))
         if None in batch.state:
             self._store.write(SITE, "policy", encode(batch.state[None]))
-        for owner, line in batch.audit:
-            if owner is None or owner in entries:
-                self._store.log(owner.name if owner else SITE, line)
+        removed = {who for who in {who for who, _ in batch.audit} if who and self._was_removed(who)}
+        self._log((who.name if who else SITE, line) for who, line in batch.audit if who not in removed)
+
+    def note(self, event: str, name: str | None, by: str | None, **details: object) -> None:
+        """Logs an operator's action. A line with a name is erased with that person."""
+        given = {key: value for key, value in {"by": by, **details}.items() if value}
+        self._log([(name or SITE, audit_line(event, name=name, **given))])
+
+    def unblock(self, who: Who | None) -> None:
+        """None is everyone, and the door."""
+        # Never the same twice, so that it also overtakes what a running policy has not saved.
+        state = {"unblocked": os.urandom(4).hex()}
+        self.keep(Batch(state=dict.fromkeys([who] if who else [None, *self.states()], state)))
+
+    def audit_days(self) -> float | None:
+        """The store keeps a policy's limit, so that every other writer heeds it too."""
+        with suppress(DamageError):  # a policy writes it again
+            return float(self._store.read(SITE, "audit_days"))
+        return None
+
+    def keep_log_for(self, days: float | None) -> None:
+        """Erases older lines. None is no limit."""
+        if days is None:
+            self._store.erase_record(SITE, "audit_days")
+            return
+        if days != self.audit_days():
+            self._store.write(SITE, "audit_days", encode(days))
+        oldest, old, expired = timestamp(days * DAY_SECONDS), not days, []
+        for line in self._store.lines():
+            if days and "time" in line.content:  # a damaged line has none, and goes with the one before it
+                old = line.content["time"] < oldest
+            if old:
+                expired.append(line)
+        self._store.erase_lines(expired)
 
     def lessons(self, batch: Batch, people: Iterable[Who]) -> dict[str, list[Speech]]:
         """What the batch has for these people to learn, if it still applies."""
@@ -93,6 +131,18 @@ class Ledger:
     def end_epoch(self, owner: str) -> None:
         """Voids what any policy has learnt of a person, or of everyone, and has yet to save."""
         self._store.write(owner, "epoch", os.urandom(8))
+
+    def _log(self, lines: Iterable[tuple[str, Json]]) -> None:
+        if self.audit_days() != 0:
+            for owner, line in lines:
+                self._store.log(owner, line)
+
+    def _was_removed(self, who: Who) -> bool:
+        """Not if they are only damaged, or if a restore took them away and left their lines."""
+        with suppress(DamageError):
+            entry = self._store.entry(who.name)
+            return entry.identity != who.identity if entry else not self._store.has_lines(who.name)
+        return False
 
     def _still(self, who: Who) -> Entry | None:
         return entry if (entry := self._store.entry(who.name)) and entry.identity == who.identity else None

@@ -1,7 +1,6 @@
 """Limits on a stranger's tries. They rest on the time since boot, because a Pi has no wall clock."""
 
 import math
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -59,10 +58,6 @@ class Lockouts:
     def succeed(self, claim: Who | None) -> None:
         if "failures" in (state := self._backlog.state(claim)):
             self._backlog.set_state(claim, {key: own for key, own in state.items() if key != "failures"})
-
-    def unblock(self, who: Who | None) -> None:
-        # Never the same twice, so that it also overtakes what a running policy has not saved.
-        self._backlog.set_state(who, {"unblocked": os.urandom(4).hex()})
 
     def overhear(self) -> None:
         self._write(None, "talk", round(self._talk() + 1, 3))

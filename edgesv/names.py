@@ -1,13 +1,16 @@
 """People's names: which are allowed, and the form in which they are compared."""
 
-from .errors import EnrollmentError, UnknownPersonError
+from .errors import EnrollmentError, Error, UnknownPersonError
 
 MAX_NAME_LENGTH = 200
+_RULE = f"1 to {MAX_NAME_LENGTH} characters of text in Unicode NFC, without control characters"
+# A character may come as four, before NFC; and a store may hold a name that NFC made three times as long.
+_LONGEST_SPELLING = 4 * MAX_NAME_LENGTH
 
 
 def normal_name(name: object) -> str | None:
     """The form in which a name is stored and compared, or None if it cannot be one."""
-    if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH:
+    if not isinstance(name, str) or len(name) > _LONGEST_SPELLING:
         return None
     if name.isascii():  # which spares a small board the Unicode tables
         return (name.strip() or None) if name.isprintable() else None
@@ -21,10 +24,18 @@ def normal_name(name: object) -> str | None:
 
 
 def check_name(name: object) -> str:
-    if not (normal := normal_name(name)):
-        rule = f"a name is 1 to {MAX_NAME_LENGTH} characters of text, without control characters"
-        raise EnrollmentError(rule, "bad_name")
+    """For a new person."""
+    if not (normal := normal_name(name)) or len(normal) > MAX_NAME_LENGTH:
+        raise EnrollmentError(f"a name is {_RULE}", "bad_name")
     return normal
+
+
+def check_operator(by: object) -> str | None:
+    """Whom the audit log names for an action, if anyone."""
+    try:
+        return None if by is None else check_name(by)
+    except EnrollmentError:
+        raise Error(f"`by` is {_RULE}") from None
 
 
 def unknown_person(name: object) -> UnknownPersonError:

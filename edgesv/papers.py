@@ -210,7 +210,7 @@ class RatioScorer(_PaperScorer):
 
     def _sum(self, kind: str) -> Doubles:
         total = np.zeros(self._floats[kind])
-        for name, share in self._store.read_each(kind):
+        for name, share in self._store.read_each(kind, by_name=self._system.ubm != "own"):
             if share:  # someone else's damage must not block an erasure
                 total += np.frombuffer(share, np.float32)
             self._keep_own_pool(name, total)

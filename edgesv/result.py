@@ -6,6 +6,6 @@ EXIT_STATUS = {"accept": 0, "reject": 1, "error": 2, "retry": 3}
 
 
 class Result(NamedTuple):
-    text: str
+    text: str | None  # None if the command has printed all it has to say
     data: object  # for --json
     status: int = 0

@@ -57,6 +57,7 @@ class Roster:
         store.write(SITE, "calibration", encode(setup.threshold_shift))
         store.write(SITE, "policy", encode({}))
         store.write(SITE, "stamp", b"")
+        store.write(SITE, "origin", os.urandom(8))
         store.write(SITE, "model", model)
         roster = cls(store, setup)
         roster._change().rebuild()
@@ -67,6 +68,12 @@ class Roster:
         model = read_model(Container(store.read_aligned(SITE, "model"), MODEL, f"the model in {store.label}"))
         mode, system, _ = json.loads(store.read(SITE, "settings"))
         return cls(store, Setup(model, mode, system))
+
+    def reading(self, store: Store) -> "Roster":
+        """The same people, through another connection to the file."""
+        other = Roster(store, self.setup)
+        other._settings = self._settings
+        return other
 
     def count(self) -> int:
         return self._view().count
@@ -85,7 +92,7 @@ class Roster:
         return known[name]
 
     def known_name(self, name: object) -> str:
-        """Unlike `who`, it finds a damaged person too, so that they can be removed."""
+        """Unlike `who`, it finds a damaged person too."""
         if not (normal := normal_name(name)) or not self.store.has(normal):
             raise unknown_person(name)
         return normal
@@ -110,23 +117,34 @@ class Roster:
         return names
 
     def add(self, name: str, takes: Sequence[Speech]) -> Person:
-        self._change().add(name, takes)
-        person = Person(name, timestamp(), len(takes), self.setup.seconds(takes))
-        self.store.add(person)
+        """In place of the voice that the name has, if any."""
+        earlier = None
+        if self.store.has(name):
+            earlier = self._erase_voice(name)
+            self._change().forget(name)
+        scorer = self._change()
+        person = self.store.add(Person(name, timestamp(), len(takes), self.setup.seconds(takes)), earlier)
+        scorer.add(name, takes)
         return person
 
     def check_member(self, member: Member) -> None:
         self._view().scorer.check_records(member.records)
 
-    def admit(self, members: Iterable[Member]) -> None:
-        """Each has been checked, and replaces any person of the same name."""
-        scorer = self._change()
-        for person, records in members:
-            if self.store.has(person.name):
-                self.store.erase(person.name)
-            scorer.adopt(person.name, records)
-            self.store.add(person)
-        scorer.rebuild()
+    def admit(self, members: Iterable[Member], update: bool = False) -> dict[str, bool]:
+        """Each has been checked, and replaces the voice of that name. An `update` leaves a voice that was
+        enrolled alike as it is. Returns those who changed, each with whether the name was taken."""
+        scorer, changed = self._change(), {}
+        for member in members:
+            if update and self._has_enrolment(member):
+                continue
+            person, name = member.person, member.person.name
+            changed[name] = self.store.has(name)
+            if (earlier := self._erase_voice(name) if changed[name] else None) and update:
+                person = person._replace(last_seen=None)  # this door's own stays
+            scorer.adopt(name, member.records)
+            self.store.add(person, earlier)
+        self._change().rebuild()
+        return changed
 
     def extend(self, name: str, takes: Takes) -> Person:
         entry, scorer = self.entry(name), self._change()
@@ -140,10 +158,13 @@ class Roster:
         self.store.update(entry._replace(person=person))
         return person
 
-    def remove(self, name: str) -> None:
+    def remove(self, name: object) -> None:
+        """Also someone who is damaged, or of whom a restore has left only lines."""
+        if not (normal := normal_name(name)) or not (self.store.has(normal) or self.store.has_lines(normal)):
+            raise unknown_person(name)
         scorer = self._change()
-        self.store.erase(name)
-        scorer.forget(name)
+        self.store.erase(normal)
+        scorer.forget(normal)
 
     def apply(self, batch: Batch) -> None:
         self.ledger.keep(batch)
@@ -187,6 +208,27 @@ class Roster:
         view = self._view()
         return view.setup.threshold(false_accept_rate, view.count if self.setup.parts.rises_in_a_crowd else 1)
 
+    def start_afresh(self) -> None:
+        """After a restore: no reader's cache holds, nor any learning that a policy has yet to save."""
+        self._change()
+        self.ledger.end_epoch(SITE)
+
+    def _erase_voice(self, name: str) -> Entry | None:
+        """Returns what the next one continues, unless that is damaged."""
+        earlier = None
+        with suppress(DamageError):
+            earlier = self.store.entry(name)
+        self.store.erase_voice(name)
+        self.ledger.end_epoch(name)
+        return earlier
+
+    def _has_enrolment(self, member: Member) -> bool:
+        """Whatever either door has learnt since."""
+        with suppress(DamageError):
+            if entry := self.store.entry(member.person.name):
+                return _as_enrolled(self.member(entry.person)) == _as_enrolled(member)
+        return False
+
     def _view(self) -> _View:
         store = self.store
         if self._cached is None or self._revision != store.revision:
@@ -211,8 +253,14 @@ class Roster:
 
     def _check_settings(self) -> None:
         """A restore can bring another model or format into the same file."""
-        if self.store.is_blank() or self.store.read(SITE, "settings") != self._settings:
+        self.store.check_kind()
+        if self.store.read(SITE, "settings") != self._settings:
             raise self.store.replaced()
+
+
+def _as_enrolled(member: Member) -> dict[str, Part]:
+    records = dict(member.records)
+    return {"print": records["enrolled"]} if "enrolled" in records else records
 
 
 @contextmanager

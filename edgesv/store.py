@@ -5,11 +5,11 @@ import os
 import re
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .binding import Bytes, aligned_bytes
-from .database import Database
+from .database import Database, is_empty
 from .errors import DamageError, StoreError
 
 FORMAT_VERSION = 1
@@ -20,6 +20,8 @@ STORE_ID, BACKUP_ID = b"ESV1", b"ESVB"  # SQLite's application ids
 _BLOCK_BYTES = 1 << 15
 _AUDIT_TRIM = 100  # old lines go this many at a time, which spares most commits a page
 _DAMAGED_LINE = b'{"event":"damaged"}'
+# These can come by the thousand. In a full log all but the newest give way first, so they push out no unlock.
+_BULK_EVENTS, _BULK_LINES = (b'"event":"claim_refused"', b'"event":"import"'), 1000
 _SCHEMA = (
     f"PRAGMA application_id = {int.from_bytes(STORE_ID)}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
@@ -50,9 +52,22 @@ class Entry(NamedTuple):
     identity: str  # random, so that it tells a person from whoever takes their name later
     state: Json  # the policy's
 
+    def continuing(self, earlier: "Entry") -> "Entry":
+        """As the same person with another voice: their lock-out holds, and last seen never moves back."""
+        last_seen = max(self.person.last_seen or "", earlier.person.last_seen or "") or None
+        return earlier._replace(position=self.position, person=self.person._replace(last_seen=last_seen))
 
-def timestamp() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+class Line(NamedTuple):
+    """A row of the audit log."""
+
+    position: int
+    owner: str
+    content: Json
+
+
+def timestamp(seconds_ago: float = 0) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(max(0, time.time() - seconds_ago)))
 
 
 def is_timestamp(text: str) -> bool:
@@ -76,17 +91,16 @@ def _is_intact(owner: object, key: object, checksum: object, data: object) -> bo
 class Store(Database):
     """Use it inside `transaction`. A cursor with rows left keeps its lock, so bind none to a name."""
 
-    def is_blank(self) -> bool:
-        """True before the first enrolment. Refuses a file that is not a store of a known format."""
+    def check_kind(self) -> None:
+        """Refuses a file that is not a store of a known format."""
         if self._pragma("application_id") not in map(int.from_bytes, (STORE_ID, BACKUP_ID)):
-            if self._path and self._stat(self._path).st_size:
-                raise StoreError(f"{self.label} is some other program's file, or its header is damaged")
-            return True
+            if self._path and is_empty(self._path):  # no store is created so: this one has lost everything
+                raise self.damaged("it is an empty file; restore a backup, or delete it to start afresh")
+            raise StoreError(f"{self.label} is some other program's file, or its header is damaged")
         if (version := self._pragma("user_version")) > FORMAT_VERSION:
             raise StoreError(f"{self.label} has format {version}, which needs a newer edgesv")
         if version < 1:
             raise self.damaged("it has no format version")
-        return False
 
     def create_tables(self) -> None:
         for statement in _SCHEMA:
@@ -112,6 +126,10 @@ class Store(Database):
     def people(self) -> list[Person]:
         return [entry.person for entry in self.entries()]
 
+    def names(self) -> list[str]:
+        """Unchecked, so of damaged people too."""
+        return [str(name) for (name,) in self._db.execute("SELECT name FROM people")]
+
     def entry(self, name: str) -> Entry | None:
         row = self._db.execute(
             "SELECT position, checksum, data FROM people WHERE name = ?", (name,)
@@ -123,11 +141,14 @@ class Store(Database):
         query = "SELECT 1 FROM people WHERE name = ? UNION ALL SELECT 1 FROM records WHERE owner = ? LIMIT 1"
         return bool(self._db.execute(query, (name, name)).fetchone())
 
-    def add(self, person: Person) -> None:
+    def add(self, person: Person, earlier: Entry | None = None) -> Person:
+        """`earlier` is their own, from before `erase_voice`."""
         self.mark(STORE_ID)
         added = self._db.execute("INSERT INTO people VALUES (NULL, ?, 0, x'')", (person.name,))
-        self.update(Entry(added.lastrowid or 0, person, os.urandom(8).hex(), {}))
+        entry = Entry(added.lastrowid or 0, person, os.urandom(8).hex(), {})
+        self.update(entry := entry.continuing(earlier) if earlier else entry)
         self.write(SITE, "count", encode(self.count() + 1))
+        return entry.person
 
     def update(self, entry: Entry) -> None:
         data = encode([entry.person[1:], entry.identity, entry.state])
@@ -135,10 +156,27 @@ class Store(Database):
         self._db.execute("UPDATE people SET checksum = ?, data = ? WHERE position = ?", row)
 
     def erase(self, name: str) -> None:
-        for rows in "people WHERE name", "records WHERE owner", "audit WHERE owner":
-            self._db.execute(f"DELETE FROM {rows} = ?", (name,))
+        if self.has(name):
+            self.erase_voice(name)
+        self._erase("audit WHERE owner = ?", [(name,)])
+
+    def erase_voice(self, name: str) -> None:
+        """All but their lines."""
+        self._erase("people WHERE name = ?", [(name,)])
+        self._erase("records WHERE owner = ?", [(name,)])
         self.write(SITE, "count", encode(self.count() - 1))
-        self._erased = True
+
+    def take_over(self, source: "Store") -> None:
+        """Its rows, in place of all that are here."""
+        for table in "people", "records", "audit":
+            self._erase(table, [()])
+            rows = source._db.execute(f"SELECT * FROM {table}")
+            self._db.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", rows)
+
+    def is_built_like(self, other: "Store") -> bool:
+        """Whether the file's structure is intact and the same, whatever has become of the rows."""
+        queries = "PRAGMA user_version", "SELECT sql FROM sqlite_master", "PRAGMA integrity_check(1)"
+        return all(self._db.execute(one).fetchall() == other._db.execute(one).fetchall() for one in queries)
 
     def has_record(self, owner: str, kind: str) -> bool:
         query = "SELECT 1 FROM records WHERE owner = ? AND kind = ?"
@@ -166,11 +204,11 @@ class Store(Database):
                 return data
         raise self.damaged_record(owner, kind)
 
-    def read_each(self, kind: str) -> Iterator[tuple[str, bytes | None]]:
-        """Everyone's record of a kind, in order of enrolment. None stands for one that is damaged."""
+    def read_each(self, kind: str, by_name: bool = True) -> Iterator[tuple[str, bytes | None]]:
+        """Everyone's record of a kind, by name or in order of enrolment. None stands for a damaged one."""
         query = (
             "SELECT name, records.checksum, records.data FROM people"
-            " LEFT JOIN records ON owner = name AND kind = ? ORDER BY position"
+            f" LEFT JOIN records ON owner = name AND kind = ? ORDER BY {'name' if by_name else 'position'}"
         )
         names = []
         for name, checksum, data in self._db.execute(query, (kind,)):
@@ -191,14 +229,24 @@ class Store(Database):
         row = owner, _checksum(owner, "audit", data), data
         position = self._db.execute("INSERT INTO audit VALUES (NULL, ?, ?, ?)", row).lastrowid or 0
         if position % _AUDIT_TRIM == 0:
-            self._db.execute("DELETE FROM audit WHERE position <= ?", (position + _AUDIT_TRIM - AUDIT_LINES,))
+            self._trim_log()
 
-    def audit_log(self, limit: int) -> list[Json]:
-        query = "SELECT owner, checksum, data FROM audit ORDER BY position DESC LIMIT ?"
-        return [
-            json.loads(data if _is_intact(owner, "audit", checksum, data) else _DAMAGED_LINE)
-            for owner, checksum, data in reversed(self._db.execute(query, (limit,)).fetchall())
-        ]
+    def lines(self) -> Iterator[Line]:
+        """As they were stored. One that is altered says so, and is nobody's."""
+        for position, owner, checksum, data in self._db.execute("SELECT * FROM audit ORDER BY position"):
+            intact = _is_intact(owner, "audit", checksum, data)
+            yield Line(position, owner if intact else SITE, json.loads(data if intact else _DAMAGED_LINE))
+
+    def has_lines(self, owner: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM audit WHERE owner = ? LIMIT 1", (owner,)).fetchone())
+
+    def erase_lines(self, lines: Iterable[Line]) -> None:
+        self._erase("audit WHERE position = ?", [(line.position,) for line in lines])
+
+    def replace_lines(self, lines: Iterable[Line]) -> None:
+        self._erase("audit", [()])
+        for line in lines:
+            self.log(line.owner, line.content)
 
     def audit_damage(self) -> DamageError | None:
         if not (count := len(self._altered_lines())):
@@ -224,6 +272,20 @@ class Store(Database):
     def damaged_record(self, owner: str, kind: str) -> DamageError:
         whose = f"of {owner!r}" if owner else "that everyone shares"
         return self.damaged(f"the {kind} record {whose} is missing or altered")
+
+    def _erase(self, rows: str, values: Iterable[tuple[object, ...]]) -> None:
+        """For real: the commit is followed by a wipe."""
+        self._erased |= self._db.executemany(f"DELETE FROM {rows}", values).rowcount > 0
+
+    def _trim_log(self) -> None:
+        excess = self._db.execute("SELECT count(*) FROM audit").fetchone()[0] + _AUDIT_TRIM - AUDIT_LINES
+        if excess > 0:
+            self._db.execute(
+                "DELETE FROM audit WHERE position IN (SELECT position FROM audit ORDER BY position NOT IN ("
+                " SELECT position FROM audit WHERE instr(data, ?) OR instr(data, ?)"
+                " ORDER BY position DESC LIMIT -1 OFFSET ?), position LIMIT ?)",
+                (*_BULK_EVENTS, _BULK_LINES, excess),
+            )
 
     def _altered_lines(self) -> list[int]:
         rows = self._db.execute("SELECT position, owner, checksum, data FROM audit").fetchall()

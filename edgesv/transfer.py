@@ -69,8 +69,10 @@ def _write(file: BinaryIO, roster: Roster, asked: Sequence[str] | None) -> list[
     return names
 
 
-def import_people(handle: Handle, path: Path, replace: bool) -> list[str]:
+def import_people(handle: Handle, path: Path, replace: bool, update: bool, by: str | None) -> list[str]:
     """All of it is checked before the store is touched. Returns the names, sorted."""
+    if replace and update:
+        raise Error("choose either to update people or to replace them")
     with closing(Archive(path, EXPORT)) as file:
         try:
             export = _Export(file)
@@ -81,12 +83,16 @@ def import_people(handle: Handle, path: Path, replace: bool) -> list[str]:
         setup, names = export.setup, [person.name for person, _ in export.people]
         if difference := setup.difference(handle.asked(setup)):
             raise ExportError(f"{file.source} was made with {difference}")
-        with handle.creating(setup) as roster:
+        handle.create(setup)
+        with handle.transaction(write=True) as roster:
             if difference := roster.setup.difference(setup):
                 raise ExportError(f"{file.source} does not suit {roster.store.label}, which has {difference}")
-            for name in [] if replace else names:
-                roster.check_free(name, "to replace them")
-            roster.admit(export.members())
+            for name in [] if replace or update else names:
+                roster.check_free(name, "to update or to replace them")
+            for name, taken in (changed := roster.admit(export.members(), update)).items():
+                roster.ledger.note("import", name, by, replaced=taken)
+            if not changed:
+                roster.ledger.note("import", None, by)
     return sorted(names)
 
 

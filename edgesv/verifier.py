@@ -1,7 +1,6 @@
 """The public interface: enrol, verify and identify against one store."""
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -17,7 +16,7 @@ from .handle import Handle, check_agreement
 from .ledger import Batch, Ruling, Who
 from .listening import Audio, FilePath, Listener, Speech, is_number, listen
 from .model import load_model
-from .names import check_name, unknown_person
+from .names import check_name, check_operator, unknown_person
 from .paths import as_path, file_path, store_path
 from .ruling import rule
 from .sessions import Attempt, Enrollment
@@ -26,13 +25,14 @@ from .systems import check_choices
 from .threshold import REFERENCE_RATE, check_false_accept_rate
 
 if TYPE_CHECKING:
+    from .audit import Moment
     from .calibration import Calibration
 
 _IF_TAKEN = "to add to them or to replace them"
 
 
 class Verifier:
-    """The people enrolled in the store at `path`, which the first enrolment creates.
+    """The people enrolled in the store at `path`, which `init` or the first enrolment creates.
 
     `mode`, `system` and `model` are fixed then. Later they may be left out, and must agree if given.
     Threads may share a Verifier: they hear audio in parallel and take turns at the store. An `Attempt` or
@@ -81,18 +81,32 @@ class Verifier:
         with self._handle.transaction() as roster:
             return roster.calibrated_setup()
 
+    def init(self) -> bool:
+        """Creates a store with nobody in it, unless there is one. Returns whether it did."""
+        created = self._handle.create(self._handle.setup)
+        with self._handle.transaction() as roster:
+            roster.store.check_kind()
+        return created
+
     def enroll(
-        self, name: str, takes: Iterable[Audio] | FilePath, *, replace: bool = False, add: bool = False
+        self,
+        name: str,
+        takes: Iterable[Audio] | Audio,
+        *,
+        replace: bool = False,
+        add: bool = False,
+        by: str | None = None,
     ) -> Person:
         """Each take is audio, or a folder of recordings. If they are unfit, nothing is stored.
 
         For a name that is enrolled, choose whether the takes `replace` the person or `add` to them.
+        Here and elsewhere, `by` is whom the audit log names as having done it.
         """
-        name, heard = self._new_name(name, replace, add), Takes(self._handle.setup)
+        save, heard = self._saver(name, replace, add, by), Takes(self._handle.setup)
         for number, take in enumerate(_each_take(takes), 1):
             label = repr(os.fspath(take)) if isinstance(take, str | os.PathLike) else f"take {number}"
             heard.append(listen(heard.setup.frontend, take), label)
-        return self._save(name, replace, add, heard)
+        return save(heard)
 
     def verify(self, name: str, audio: Audio) -> Decision:
         """Is this the named person?"""
@@ -103,9 +117,9 @@ class Verifier:
         return self._decide(None, self.hear(audio))
 
     def begin_enrollment(
-        self, name: str, rate: float, *, replace: bool = False, add: bool = False
+        self, name: str, rate: float, *, replace: bool = False, add: bool = False, by: str | None = None
     ) -> Enrollment:
-        save = partial(self._save, self._new_name(name, replace, add), replace, add)
+        save = self._saver(name, replace, add, by)
         return Enrollment(Takes(self._handle.setup), rate, save)
 
     def begin_verify(self, name: str, rate: float) -> Attempt:
@@ -124,15 +138,25 @@ class Verifier:
         with self._handle.transaction() as roster:
             return sorted(roster.store.people())
 
-    def remove(self, name: str) -> None:
-        """Erases the person, and their share of what the door has learnt."""
+    def remove(self, name: str, *, by: str | None = None) -> None:
+        """Erases the person, their lines of the audit log, and their share of what the door has learnt."""
+        by = check_operator(by)
         with self._handle.transaction(write=True) as roster:
-            roster.remove(roster.known_name(name))
+            roster.remove(name)
+            roster.ledger.note("remove", None, by)
 
-    def unlearn(self, name: str | None = None) -> list[str]:
+    def unblock(self, name: str | None = None, *, by: str | None = None) -> None:
+        """Forgets a name's failures, or everyone's and the door's."""
+        with self._handle.transaction(write=True) as roster:
+            roster.ledger.unblock(who := None if name is None else roster.who(name))
+            roster.ledger.note("unblock", who.name if who else None, check_operator(by))
+
+    def unlearn(self, name: str | None = None, *, by: str | None = None) -> list[str]:
         """Puts a person, or everyone, back as they enrolled. Returns those who had learnt anything."""
         with self._handle.transaction(write=True) as roster:
-            return roster.unlearn(None if name is None else roster.known_name(name))
+            name = None if name is None else roster.known_name(name)
+            roster.ledger.note("unlearn", name, check_operator(by))
+            return roster.unlearn(name)
 
     def check(self) -> list[str]:
         """Reads the whole store, and raises if any of it is damaged. Returns the names."""
@@ -160,25 +184,51 @@ class Verifier:
             names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
         return export_people(self._handle, file_path(path, ExportError), names)
 
-    def import_people(self, path: FilePath, *, replace: bool = False) -> list[str]:
-        """Adds everyone in an export, or nobody, and creates the store if need be. Returns their names."""
+    def import_people(
+        self, path: FilePath, *, replace: bool = False, update: bool = False, by: str | None = None
+    ) -> list[str]:
+        """Adds everyone in an export, or nobody, and creates the store if need be. Returns their names.
+
+        For names that are enrolled, choose to `replace` every voice, or to `update` those enrolled anew.
+        """
         from .transfer import import_people
 
-        return import_people(self._handle, as_path(path), replace)
+        return import_people(self._handle, as_path(path), replace, update, check_operator(by))
 
-    def calibrate(self, site: FilePath) -> "Calibration":
+    def calibrate(self, site: FilePath, *, by: str | None = None) -> "Calibration":
         """Sets the store's threshold from recordings made at this door, or raises if they are too few."""
         from .calibration import calibrate
 
+        by = check_operator(by)
         found = calibrate(as_path(site), self.stored_setup(), self._rate)
         with self._handle.transaction(write=True) as roster:
             roster.shift_threshold(found.threshold_shift)
+            roster.ledger.note("calibrate", None, by)
         return found
 
-    def reset_calibration(self) -> None:
+    def reset_calibration(self, *, by: str | None = None) -> None:
         """Goes back to the model's own threshold."""
         with self._handle.transaction(write=True) as roster:
             roster.shift_threshold(0)
+            roster.ledger.note("calibrate", None, check_operator(by), reset=True)
+
+    def audit_log(
+        self,
+        limit: int = AUDIT_LINES,
+        *,
+        name: str | None = None,
+        since: "Moment | None" = None,
+        until: "Moment | None" = None,
+    ) -> list[Json]:
+        """The last lines, oldest first. An altered one reads {"event": "damaged"}.
+
+        `since` and `until` are dates or times, in UTC unless they say otherwise. Both ends count.
+        """
+        from .audit import chosen
+
+        with self._handle.transaction() as roster:
+            lines = list(roster.store.lines())
+        return chosen(lines, limit, name, since, until)
 
     # What a policy builds on. `ledger` has the types.
 
@@ -225,18 +275,11 @@ class Verifier:
             with self._handle.transaction(write=True) as roster:
                 roster.apply(batch)
 
-    def audit_log(self, limit: int = AUDIT_LINES) -> list[Json]:
-        """The last lines, oldest first. An altered one reads {"event": "damaged"}."""
-        if not isinstance(limit, int) or abs(limit) > sys.maxsize:
-            raise Error(f"the limit must be a number of lines, not {limit!r}")
-        with self._handle.transaction() as roster:
-            return roster.store.audit_log(limit)
-
     def _decide(self, claim: str | None, speech: Speech) -> Decision:
         return self.decide(claim, speech).decision
 
-    def _new_name(self, name: str, replace: bool, add: bool) -> str:
-        name = check_name(name)
+    def _saver(self, name: str, replace: bool, add: bool, by: str | None) -> Callable[[Takes], Person]:
+        name, by = check_name(name), check_operator(by)
         if replace and add:
             raise Error("choose either to add to a person or to replace them")
         if add or self._handle.find():  # now, before anyone speaks in vain
@@ -245,26 +288,33 @@ class Verifier:
                     roster.known_name(name)
                 elif not replace:
                     roster.check_free(name, _IF_TAKEN)
-        return name
+        return partial(self._save, name, replace, add, by)
 
-    def _save(self, name: str, replace: bool, add: bool, takes: Takes) -> Person:
+    def _save(self, name: str, replace: bool, add: bool, by: str | None, takes: Takes) -> Person:
         if add:
             with self._handle.transaction(write=True) as roster:
+                roster.ledger.note("enroll", name, by, added=True)
                 return roster.extend(name, takes)
         takes.check_new()
-        with self._handle.creating(takes.setup) as roster:
+        self._handle.create(takes.setup)
+        with self._handle.transaction(write=True) as roster:
             if roster.setup is not takes.setup:  # another process created the store in the meantime
                 check_agreement(roster, takes.setup)
             if not replace:
                 roster.check_free(name, _IF_TAKEN)
-            elif roster.store.has(name):
-                roster.remove(name)
+            roster.ledger.note("replace" if roster.store.has(name) else "enroll", name, by)
             return roster.add(name, takes.speech)
 
 
-def _each_take(takes: Iterable[Audio] | FilePath) -> Iterator[Audio]:
+def handle_of(verifier: Verifier) -> Handle:
+    """For the layers above, which choose how long to wait for the store."""
+    return verifier._handle
+
+
+def _each_take(takes: Iterable[Audio] | Audio) -> Iterator[Audio]:
     one_array = isinstance(takes, tuple) and len(takes) == 2 and is_number(takes[1])
-    for take in [takes] if one_array or isinstance(takes, str) or not isinstance(takes, Iterable) else takes:
+    one_file = isinstance(takes, str | bytes | bytearray | memoryview) or hasattr(takes, "read")
+    for take in [takes] if one_array or one_file or not isinstance(takes, Iterable) else takes:
         if isinstance(take, str | os.PathLike) and os.path.isdir(take):
             yield from recordings(Path(take), required=True)
         else:

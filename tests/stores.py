@@ -1,13 +1,23 @@
 """Ways to look into a store, and to damage it, from outside."""
 
+import resource
 import sqlite3
-from contextlib import closing
+import subprocess
+import sys
+from contextlib import closing, contextmanager
 
 from helpers import CORI, JOHN, STRANGER
 
 from edgesv.ledger import Batch
 
 ATTEMPTS = CORI[3], JOHN[3], STRANGER[3]
+HOLDER = """
+import sqlite3, sys
+db = sqlite3.connect(sys.argv[1])
+db.executescript(sys.argv[2])
+print()
+input()
+"""
 
 
 def execute(path, statement, *values):
@@ -33,6 +43,33 @@ def pieces(data):
 def decisions(door):
     heard = list(map(door.hear, ATTEMPTS))
     return [door.decide(name, speech).decision for name in [None, *door.people()] for speech in heard]
+
+
+def logged(door, event, *keys):
+    return [tuple(map(line.get, keys)) for line in door.audit_log() if line["event"] == event]
+
+
+@contextmanager
+def held(path, statement="BEGIN IMMEDIATE"):
+    """By another process."""
+    command = [sys.executable, "-Suc", HOLDER, path, statement]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        try:
+            assert holder.stdout.readline()
+            yield
+        finally:
+            holder.kill()
+
+
+@contextmanager
+def no_room(size=0):
+    """No file can be written past that size, as on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def learn(door, name, audio):

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 from helpers import CORI, JOHN, STRANGER
-from stores import decisions, execute, spoil
+from stores import decisions, execute, no_room, spoil
 
 import edgesv
 from edgesv import DamageError, StoreError, UnknownPersonError, Verifier
@@ -63,6 +63,7 @@ def test_damage_spreads_neither_to_a_backup_nor_from_one(door, store, copy):
 
 
 def test_an_altered_audit_line_is_reported_and_blocks_nothing(door, store, copy, capsys):
+    execute(store, "DELETE FROM audit")
     door.commit(Batch(audit=[(None, {"n": n}) for n in range(3)]))
     execute(store, "UPDATE audit SET data = x'00' WHERE position = 2")
     lines, before, reports = [{"n": 0}, {"event": "damaged"}, {"n": 2}], decisions(door), []
@@ -75,7 +76,7 @@ def test_an_altered_audit_line_is_reported_and_blocks_nothing(door, store, copy,
     assert main(["backup", str(copy), "--store", str(store), "--json"]) == 0
     assert "1 line of the audit log" in json.loads(capsys.readouterr().out)["damage"]
     edgesv.restore(copy, store)
-    assert (door.check(), door.audit_log(), decisions(door)) == (["cori", "john"], lines, before)
+    assert (door.check(), door.audit_log()[:-1], decisions(door)) == (["cori", "john"], lines, before)
 
 
 @pytest.mark.parametrize("suffix", ["-journal", "-wal"])
@@ -168,14 +169,47 @@ def test_the_commands(door, store, tmp_path, capsys):
     assert main(["import", export, "--store", str(store), "--replace"]) == 0
 
 
-def test_an_empty_file_is_reported_and_made_private_before_it_holds_a_voice(store):
-    store.touch()
-    store.chmod(0o666)
+@pytest.mark.parametrize("while_open", [True, False])
+def test_a_store_cut_to_nothing_is_damage_and_its_backup_is_safe(door, store, copy, tmp_path, while_open):
+    door.export(export := tmp_path / "export")
+    good = copy.read_bytes()
+    store.write_bytes(b"")
+    with Verifier(store) as later:
+        cut = door if while_open else later
+        for call in (
+            cut.people,
+            cut.init,
+            lambda: cut.enroll("new", STRANGER[:3]),
+            lambda: cut.import_people(export),
+            lambda: cut.backup(copy),
+        ):
+            with pytest.raises(DamageError):
+                call()
+        assert (store.read_bytes(), copy.read_bytes()) == (b"", good)
+        assert edgesv.restore(copy, store) == later.people() == ["cori", "john"]
+
+
+def test_a_store_made_anew_does_not_overwrite_the_lost_one_s_backup(door, store, copy):
+    door.close()
+    store.unlink()
+    with Verifier(store) as new:
+        new.init()
+        with pytest.raises(edgesv.Error, match="another store"):
+            new.backup(copy)
+        assert edgesv.restore(copy, store) == ["cori", "john"]
+        for name in new.people():
+            new.remove(name)
+        assert new.backup(copy) == []
+
+
+@pytest.mark.parametrize("room", [0, 100_000])
+def test_a_first_enrolment_on_a_full_disk_can_be_repeated(store, room):
     with Verifier(store) as door:
-        with pytest.raises(StoreError, match=r"empty file.*restore"):
-            door.check()
+        with no_room(room), pytest.raises(StoreError):
+            door.enroll("john", JOHN[:3])
+        assert list(store.parent.iterdir()) == []
         door.enroll("john", JOHN[:3])
-    assert store.stat().st_mode & 0o777 == 0o600
+        assert door.check() == ["john"]
 
 
 def test_a_store_that_cannot_be_reached_is_not_an_empty_one(tmp_path):

@@ -76,7 +76,8 @@ def test_later_people_s_own_ubms_forget_too(tmp_path):
 def names_left_by_churn(path):
     """People and audit lines come and go, through two connections, so that pages are rebalanced."""
     chance, living, gone = random.Random(1), [], []
-    with closing(Store(path, create=True)) as one, closing(Store(path)) as other:
+    path.touch()
+    with closing(Store(path)) as one, closing(Store(path)) as other:
         for store in one, other:
             store._db.execute("PRAGMA synchronous = OFF")
         with one.transaction(write=True):

@@ -2,8 +2,9 @@ import json
 
 import numpy as np
 import pytest
+from doors import wait_until
 from helpers import CORI, JOHN, RATE, STRANGER, hiss, other_words, read
-from stores import execute
+from stores import execute, held, logged, no_room, record
 
 import edgesv
 from edgesv import lockout
@@ -111,7 +112,7 @@ def test_passers_by_lock_nobody_out(policy):
     for _ in range(8):
         assert policy.identify((other_words(read(STRANGER[0])), RATE)).outcome == "reject"
     assert policy.identify(ATTEMPT).accepted
-    assert [line["name"] for line in policy.audit_log()] == ["cori"]
+    assert logged(policy, "decision", "name") == [("cori",)]
 
 
 def test_hands_free_guessing_is_delayed_but_spares_claims(door, policy, clock):
@@ -133,12 +134,13 @@ def sure(door):
 
 
 def test_learning_counts_at_once_is_saved_late_and_can_be_undone(store, door, policy, clock, sure):
-    before = store.read_bytes()
+    before = record(store, "cori", "print")
     assert policy.verify("cori", ATTEMPT).learnt
     once = policy.verify("cori", ATTEMPT).score
     assert once > sure
     assert policy.verify("cori", ATTEMPT).score == once  # a replay is learnt only once
-    assert store.read_bytes() == before
+    policy.audit_log()
+    assert record(store, "cori", "print") == before
     clock.now += 4 * 3600
     policy.tick()
     assert door.verify("cori", ATTEMPT).score > sure
@@ -227,7 +229,7 @@ def test_without_a_phrase_more_talk_gives_few_more_chances_and_locks_nobody_out(
     assert sum(map(chances, verdicts)) < 175
     assert policy.verify("cori", ATTEMPT).threshold == usual
     assert policy.identify(ATTEMPT).unlock
-    assert len(policy.audit_log()) == 2
+    assert len(logged(policy, "decision")) == 2
     restarted = edgesv.Policy(free_door, VOICE_ALONE)
     assert chances(restarted.identify(ATTEMPT)) == pytest.approx(0.15, rel=0.01)
     clock.now += 4 * 3600
@@ -245,19 +247,57 @@ def test_talk_costs_nothing_where_it_cannot_unlock_or_after_an_unblock(free_door
         assert usual == first < last
 
 
-def test_lock_outs_hold_when_the_store_cannot_be_written(door, monkeypatch):
-    def refuse(_):
-        raise edgesv.StoreError("the disk is full")
+def test_on_a_full_disk_lock_outs_hold_and_all_is_written_once_there_is_room(door, clock, sure):
+    policy = edgesv.Policy(door, clock=clock, on_error=(errors := []).append)
+    with no_room():
+        assert policy.verify("cori", ATTEMPT).learnt
+        fail(policy, 5, "john")
+        assert policy.verify("john", JOHN[3]).reason == "locked_out"
+        clock.now += 4 * 3600
+        policy.tick()
+        assert len(errors) == 1
+        with pytest.raises(edgesv.StoreError):
+            policy.unblock()
+        assert not policy.close()
+    assert "7 lines of the audit log could not be saved" in str(errors[-1])
+    assert policy.close()
+    assert (len(logged(door, "decision")), door.unlearn()) == (7, ["cori"])
 
-    monkeypatch.setattr(door, "commit", refuse)
-    errors = []
-    policy = edgesv.Policy(door, on_error=errors.append)
-    fail(policy, 5)
-    assert policy.verify("cori", ATTEMPT).reason == "locked_out"
-    assert policy.verify("john", JOHN[3]).unlock
-    assert len(errors) == 5
-    with pytest.raises(edgesv.StoreError):
-        policy.unblock()
+
+@pytest.mark.parametrize("hold", ["BEGIN IMMEDIATE", "BEGIN EXCLUSIVE", "BEGIN; SELECT * FROM people"])
+def test_a_held_store_stops_no_decision_and_gets_all_once_it_is_free(door, store, policy, clock, sure, hold):
+    with edgesv.Verifier(store) as operator:  # just before, and unseen by the policy
+        operator.enroll("new", STRANGER[:3])
+        operator.remove("john")
+    with held(store, hold):
+        assert policy.verify("cori", ATTEMPT).learnt
+        with pytest.raises(edgesv.UnknownPersonError):
+            policy.verify("john", JOHN[3])
+        assert [policy.verify("new", ATTEMPT).wait_seconds for _ in range(5)] == [0, 0, 0, 0, 30]
+        assert policy.verify("new", STRANGER[3]).reason == "locked_out"
+        clock.now += 4 * 3600
+        policy.tick()
+    wait_until(lambda: execute(store, "SELECT 1 FROM records WHERE kind = 'enrolled'"))
+    assert len(logged(door, "decision")) == 7
+    assert edgesv.Policy(door).wait_seconds("new") > 0
+
+
+def test_a_holder_s_unfinished_write_is_no_damage_and_opens_nothing(door, store, policy):
+    hasty = "PRAGMA cache_size = 1; PRAGMA synchronous = OFF"
+    with held(store, f"{hasty}; BEGIN; UPDATE records SET data = zeroblob(length(data))"):
+        with pytest.raises(edgesv.StoreError, match="locked") as raised:
+            policy.verify("john", ATTEMPT)
+        assert not isinstance(raised.value, edgesv.DamageError)
+    assert policy.verify("cori", ATTEMPT).unlock
+
+
+def test_a_restore_voids_the_learning_that_waits(door, store, policy, sure, tmp_path):
+    door.backup(tmp_path / "copy")
+    assert policy.verify("cori", ATTEMPT).learnt
+    edgesv.restore(tmp_path / "copy", store)
+    assert policy.verify("cori", ATTEMPT, learn=False).score == sure
+    policy.close()
+    assert door.verify("cori", ATTEMPT).score == sure
 
 
 def test_the_audit_log_forgets_a_removed_person(store, door, policy, capsys):
@@ -265,10 +305,10 @@ def test_the_audit_log_forgets_a_removed_person(store, door, policy, capsys):
     fail(policy, 1, "john")
     assert main(["audit", "--json", "--store", str(store)]) == 0
     lines = json.loads(capsys.readouterr().out)
-    assert [(line["name"], line["outcome"]) for line in lines] == [("cori", "accept"), ("john", "reject")]
+    assert [(line["name"], line["outcome"]) for line in lines[2:]] == [("cori", "accept"), ("john", "reject")]
     policy.verify("cori", ATTEMPT)
     door.remove("cori")
-    assert [line["name"] for line in policy.audit_log()] == ["john"]
+    assert [line["name"] for line in policy.audit_log()] == ["john", "john", None]
 
 
 def test_bad_input_is_an_error(policy):
@@ -299,8 +339,11 @@ def test_one_damaged_person_gives_a_stranger_no_free_tries(door, store):
         assert policy.wait_seconds() > 0
 
 
-@pytest.mark.parametrize(("second", "wait", "opens"), [(1, 0, True), (1, 31, False), (0, 0, False)])
-def test_two_fresh_near_misses_are_pooled(door, clock, monkeypatch, second, wait, opens):
+@pytest.mark.parametrize(
+    ("second", "wait", "replaced", "opens"),
+    [(1, 0, False, True), (1, 31, False, False), (0, 0, False, False), (1, 0, True, False)],
+)
+def test_two_fresh_near_misses_are_pooled(door, clock, monkeypatch, second, wait, replaced, opens):
     monkeypatch.setattr("edgesv.policy._NEAR_MISS", 3)
     *takes, take = (samples[: len(samples) * 11 // 20] for samples in map(read, CORI))  # a usual length
     door.enroll("cori", [(one, RATE) for one in takes], replace=True)
@@ -310,5 +353,7 @@ def test_two_fresh_near_misses_are_pooled(door, clock, monkeypatch, second, wait
     assert policy.verify("cori", noisy[0]).reason == "near_miss"
     assert not policy.verify("cori", STRANGER[0]).unlock
     clock.now += wait
+    if replaced:
+        door.enroll("cori", [(one, RATE) for one in takes], replace=True)
     verdict = policy.verify("cori", noisy[second])
     assert (verdict.unlock, verdict.learnt) == (opens, False)

@@ -8,7 +8,7 @@ import soxr
 from helpers import CORI, JOHN, RATE, STRANGER, hiss, read
 
 import edgesv
-from edgesv import EnrollmentError, StoreError, UnknownPersonError, Verifier
+from edgesv import EnrollmentError, Policy, StoreError, UnknownPersonError, Verifier
 
 
 def test_verify_accepts_the_person_and_nobody_else(door):
@@ -158,3 +158,35 @@ def test_a_streamed_enrolment_reports_progress_and_survives_a_bad_take(door, tmp
         assert streamed.people() == ["cori"]
         enrollment.finish()
         assert streamed.verify("john", JOHN[3]) == door.verify("john", JOHN[3])
+
+
+def test_init_makes_a_store_that_a_policy_can_use_and_harms_none(store):
+    with Verifier(store, mode="free") as door:
+        assert door.init()
+        assert store.stat().st_mode & 0o777 == 0o600
+        with Policy(door) as policy:
+            assert policy.identify(JOHN[3]).reason == "nobody_enrolled"
+            with Verifier(store) as desk:
+                desk.enroll("john", JOHN[:3])
+            assert policy.verify("john", JOHN[3]).unlock
+    before = store.read_bytes()
+    with Verifier(store) as door:
+        assert (door.init(), door.mode, store.read_bytes()) == (False, "free", before)
+
+
+def test_a_name_s_length_is_that_of_its_normal_form(door):
+    with pytest.raises(EnrollmentError) as refused:
+        door.enroll("\u0958" * 150, STRANGER[:3])
+    assert refused.value.reason == "bad_name"
+    for name in "\u0958" * 100, "e\u0301" * 200:
+        stored = door.enroll(name, STRANGER[:3]).name
+        assert door.verify(name, STRANGER[3]).name == door.verify(stored, STRANGER[3]).name == stored
+
+
+def test_a_stored_name_that_is_too_long_can_be_used_and_removed(door, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("edgesv.names.MAX_NAME_LENGTH", 300)
+        stored = door.enroll("\u0958" * 150, STRANGER[:3]).name
+    assert door.verify(stored, STRANGER[3])
+    door.remove(stored)
+    assert door.check() == ["cori", "john"]

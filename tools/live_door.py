@@ -171,8 +171,8 @@ def let_in(door, name, recordings):
     settings = edgesv.PolicySettings(learn=False, failures_before_delay=10**6)
 
     def verdicts(visit):
-        policy = edgesv.Policy(door, settings)
-        return [policy.verify(name, one) for one in visit]
+        with edgesv.Policy(door, settings) as policy:
+            return [policy.verify(name, one) for one in visit]
 
     # A visit without a near miss comes out as its tries do alone.
     alone = [verdicts([one])[0] for one in recordings]
@@ -317,20 +317,27 @@ def day(speech, hours=24, entries=200):
 
 
 def writes(speech, entries=200):
-    """A first day of claims at a noisy door, where failures and learning both write the most."""
-    site, random, now = speech / "bench/phrase-door/ar0", np.random.default_rng(0), [0.0]
+    """A first day of claims: at a noisy door failures write the most, and at a quiet one unlocks."""
+    for task in TASKS:
+        yield day_of_claims(speech / "bench" / task / "ar0", entries)
+
+
+def day_of_claims(site, entries):
+    random, now = np.random.default_rng(0), [0.0]
     with enrolled(site, people_in(site / "enroll"), tempfile.gettempdir()) as door:
         paths = people_in(site / "test")
         heard = {name: [door.hear((read(path), RATE)) for path in paths[name]] for name in door.people()}
         policy, counters = edgesv.Policy(door, clock=lambda: now[0]), ("wchar", "write_bytes")
         before = [proc("self", "io", key) for key in counters]
         for _, name in zip(range(entries), cycle(heard)):
-            now[0] += 86400 / entries
             any(policy.verify(name, heard[name][one]) for one in random.permutation(len(heard[name]))[:3])
+            for _ in range(2):  # as the loop does: at once, and before the next visitor
+                policy.tick()
+                now[0] += 86400 / entries / 2
         policy.tick()
         written, blocks = (proc("self", "io", key) - at for key, at in zip(counters, before, strict=True))
     amounts = f"{written / 1e6:.2f} MB and {blocks / 1e6:.2f} MB"
-    yield f"A day of {entries} claims at phrase-door: written, and as whole blocks", amounts
+    return f"A day of {entries} claims at {site.parent.name}: written, and as whole blocks", amounts
 
 
 def main():

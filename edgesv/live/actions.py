@@ -10,7 +10,6 @@ from functools import partial
 from ..core import Frontend
 from ..decision import Decision
 from ..errors import Error
-from ..policy import Policy
 from ..result import EXIT_STATUS, Result
 from ..store import Person, timestamp
 from ..verifier import Verifier
@@ -86,24 +85,6 @@ def claim(args: Namespace) -> Result:
     )
 
 
-def unblock(args: Namespace) -> Result:
-    with Verifier(args.store) as door:
-        Policy(door).unblock(args.name)
-    return Result(f"unblocked {args.name or 'everyone'}", {"unblocked": args.name})
-
-
-def unlearn(args: Namespace) -> Result:
-    with Verifier(args.store) as door:
-        changed = Policy(door).unlearn(args.name)
-    return Result(f"{args.name or 'everyone'} is as enrolled", {"unlearnt": changed})
-
-
-def audit(args: Namespace) -> Result:
-    with Verifier(args.store) as door:
-        lines = door.audit_log()
-    return Result("\n".join(map(json.dumps, lines)) or "the audit log is empty", lines)
-
-
 def doctor(args: Namespace) -> Result:
     config = _config(args)
     findings = list(examine(config, partial(_source, args, config)))
@@ -115,7 +96,7 @@ def doctor(args: Namespace) -> Result:
 
 def enroll(door: Verifier, args: Namespace) -> Person:
     config, rate = _config(args), door.frontend.settings.sample_rate
-    enrollment = door.begin_enrollment(args.name, rate, replace=args.replace, add=args.add)
+    enrollment = door.begin_enrollment(args.name, rate, replace=args.replace, add=args.add, by=args.by)
     with _source(args, config, door.frontend) as source:
         return prompts.enroll(door, enrollment, source, config.microphone.pause_seconds)
 

@@ -41,17 +41,9 @@ def add_commands(command: Callable[..., ArgumentParser]) -> None:
     late("claim", "tell the running loop who is about to speak").add_argument("name", metavar="NAME")
     add_microphone_options(late("doctor", "check the microphone, store and processor"))
 
-    late("audit", "print the log of attempts, oldest first")
-
-    sub = late("unblock", "clear a lock-out")
-    sub.add_argument("name", nargs="?", metavar="NAME", help="default: everyone, and the door")
-
-    sub = late("unlearn", "undo what was learnt from accepted attempts")
-    sub.add_argument("name", nargs="?", metavar="NAME", help="default: everyone")
-
 
 def microphone_enroll(door: "Verifier", args: Namespace) -> "Person":
-    """Uses `name`, `add`, `replace` and the microphone's options. Prompts go to stderr."""
+    """Uses `name`, `add`, `replace`, `by` and the microphone's options. Prompts go to stderr."""
     person: Person = _late("enroll")(door, args)
     return person
 
