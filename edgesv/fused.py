@@ -21,7 +21,8 @@ _CACHED_PEOPLE = 128
 
 class FusedScorer:
     """A person's records are "print" and its "direction", and "enrolled" once the print has learnt.
-    Everyone shares "site", made from the people in "pooled"."""
+    Everyone shares "site", made from the people in "pooled": the first distinct voices by name, summed in
+    that order, so that it does not matter who came when."""
 
     def __init__(self, store: Store, setup: Setup) -> None:
         self._store, self._setup = store, setup
@@ -29,18 +30,23 @@ class FusedScorer:
         self._print = lru_cache(_CACHED_PEOPLE)(lambda name: store.read(name, "print"))
 
     def add(self, name: str, takes: Sequence[Speech]) -> None:
+        """The name is on the store's list already."""
         person = self._records.enrolled(self._setup.enrolment_takes(takes))
         self._keep(name, person)
-        pooled = self._pooled()
-        others = (direction(other) for other in map(self._intact, pooled) if other)
-        if self._may_join(direction(person), others, len(pooled)):
-            self._keep_site([*pooled, name], self._records.pooled([person], self._store.read(SITE, "site")))
+        pooled, site = self._pooled(), self._store.read(SITE, "site")
+        before = [other for other in pooled if other < name]
+        others = (direction(other) for other in map(self._intact, before) if other)
+        joins = self._may_join(direction(person), others, len(before))
+        if pooled != sorted(pooled) or (joins and before != pooled):
+            self.rebuild()
+        elif joins:  # as a rebuild would, without reading everyone
+            self._keep_site([*pooled, name], self._records.pooled([person], site))
 
     def extend(self, name: str, takes: Sequence[Speech]) -> None:
         """What was learnt is dropped: the new takes are better evidence."""
         self._keep(name, self._records.enrolled(self._setup.enrolment_takes(takes), self.enrolled(name)))
         self._store.erase_record(name, "enrolled")
-        self._refresh_site([name])
+        self.rebuild()
 
     def learn(self, attempts: Mapping[str, Sequence[Speech]]) -> None:
         for name, own in attempts.items():
@@ -87,7 +93,7 @@ class FusedScorer:
         self._pool(self._distinct(self._directions()))
 
     def site_of(self, names: Iterable[str]) -> bytes:
-        voices = self._distinct((name, self._print(name)) for name in names)
+        voices = self._distinct((name, self._print(name)) for name in sorted(names))
         return self._records.pooled(map(self._print, voices))
 
     def candidates(self, speech: Speech) -> list[str]:
@@ -158,7 +164,9 @@ class FusedScorer:
     @cached_property
     def _index(self) -> tuple[list[str], Floats, list[str]]:
         """Names with their directions, and the damaged, who cannot be ruled out."""
-        found = dict(self._directions())
+        # Of two names with equal scores the first wins: the one that stands for that voice in the site.
+        pooled = set(self._pooled())
+        found = dict(sorted(self._directions(), key=lambda one: one[0] not in pooled))
         directions = np.frombuffer(b"".join(filter(None, found.values())), np.float32).reshape(-1, EMBEDDING)
         return list(filter(found.get, found)), directions, list(filterfalse(found.get, found))
 

@@ -9,11 +9,12 @@ import pytest
 from helpers import CORI, JOHN, STRANGER
 from stores import ATTEMPTS, decisions, learn, pieces, record
 
-from edgesv import EnrollmentError, ExportError, UnknownPersonError, Verifier
+from edgesv import EnrollmentError, Error, ExportError, UnknownPersonError, Verifier
 from edgesv.binding import Memory, ffi, lib
 from edgesv.choices import Setup
 from edgesv.container import Container, pack
 from edgesv.door import SHORTLIST, Take
+from edgesv.ledger import Batch
 from edgesv.model import load_model
 from edgesv.roster import Member
 from edgesv.systems import SYSTEM_NAMES
@@ -73,6 +74,41 @@ def test_a_name_that_is_taken_stops_the_whole_import(door, export):
         door.import_people(export)
     assert door.people() == ["john"]
     assert door.import_people(export, replace=True) == door.check()
+
+
+def test_an_update_takes_new_enrolments_and_leaves_what_this_door_has_learnt(door, store, export, tmp_path):
+    with Verifier(tmp_path / "hq") as hq:
+        hq.import_people(export)
+        hq.enroll("cori", CORI[1:], replace=True)
+        hq.enroll("third", STRANGER[:3])
+        hq.commit(Batch(seen={hq.who("cori"): "2030-01-01T12:00:00Z"}))
+        hq.export(export)
+    learn(door, "john", JOHN[3])
+    door.enroll("local", STRANGER[1:])
+    with pytest.raises(Error, match="either"):
+        door.import_people(export, update=True, replace=True)
+    assert door.import_people(export, update=True) == ["cori", "john", "third"]
+    assert door.check() == ["cori", "john", "local", "third"]
+    assert record(store, "cori", "print") == record(tmp_path / "hq", "cori", "print")
+    assert (door.details()[0].last_seen, door.unlearn()) == (None, ["john"])
+
+
+@pytest.mark.parametrize("system", ["default", "subm-gmm"])
+def test_the_same_people_decide_the_same_in_any_order(tmp_path, monkeypatch, system):
+    monkeypatch.setattr("edgesv.fused.MAX_SITE_VOICES", 2)
+    people = {"a": JOHN[1:], "b": JOHN[:3], "c": STRANGER[:3], "d": CORI[:3], "twin of a": JOHN[1:]}
+    with Verifier(tmp_path / "hq", system=system) as hq:
+        for name in "d", "twin of a", "c", "b", "a":
+            hq.enroll(name, people[name])
+            hq.export(tmp_path / name, [name])
+        hq.export(tmp_path / "all")
+        found = [decisions(hq)] if system == "default" else []
+    for number, order in enumerate([people, reversed(people), ["all"]]):
+        with Verifier(tmp_path / str(number)) as door:
+            for name in order:
+                door.import_people(tmp_path / name)
+            found.append(decisions(door))
+    assert all(one == found[0] for one in found)
 
 
 def test_other_statistics_are_refused(export, tmp_path):
