@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,11 +13,12 @@ from .binding import Doubles
 from .choices import Setup
 from .errors import Error
 from .evaluation import Site
-from .metrics import Trials, pooled
-from .trials import group_trials
+from .listening import Speech
+from .metrics import CONFIDENCE, Trials, bounds, pooled
+from .threshold import REFERENCE_RATE
+from .trials import Tried, enrolled_roster, groups_of, try_attempts
 
 MIN_PEOPLE = 10
-_CONFIDENCE = 0.95
 _LOOSEST = 3  # the model's own threshold for this many times the rate is as low as a site may go
 _GROUP = 15
 _RUINOUS_FRR = 25  # percent
@@ -25,7 +26,7 @@ _RUINOUS_FRR = 25  # percent
 
 @dataclass(frozen=True)
 class Calibration:
-    """Rates are in percent, on the site's own recordings."""
+    """Rates are in percent, and `verify`'s on the site's own recordings."""
 
     threshold_shift: float
     threshold: float
@@ -34,6 +35,8 @@ class Calibration:
     frr: float
     previous_far: float
     previous_frr: float
+    far_bounds: tuple[float, float]
+    frr_bounds: tuple[float, float]
     people: int
     impostor_trials: int
 
@@ -45,7 +48,7 @@ def allowed_accepts(trials: int, rate: float) -> int:
         chance += (
             math.exp(accepts * math.log(expected) - expected - math.lgamma(accepts + 1)) if trials else 1
         )
-        if chance > 1 - _CONFIDENCE:
+        if chance > 1 - CONFIDENCE:
             return accepts - 1
         accepts += 1
 
@@ -69,6 +72,23 @@ def _refuse_a_misfiled_recording(alone: Trials, claims: Iterable[tuple[str, Path
         )
 
 
+def _try_groups(
+    setup: Setup, people: Mapping[str, Sequence[Speech]], attempts: Sequence[tuple[str, Speech]], size: int
+) -> list[Tried]:
+    """Each group gets a store of its own. Its verdicts are lowered by what its size adds to the threshold."""
+    tried = []
+    for group in groups_of(people, size):
+        with enrolled_roster(setup, group) as roster:
+            scores, verdicts = try_attempts(roster, attempts)
+            rise = roster.threshold(REFERENCE_RATE) - setup.threshold(REFERENCE_RATE, 1)
+        tried.append(Tried(scores, Trials(verdicts.genuine - rise, verdicts.impostor - rise)))
+    return tried
+
+
+def _scored(trials: Trials) -> Trials:
+    return Trials(*(scores[np.isfinite(scores)] for scores in trials))
+
+
 def calibrate(folder: Path, setup: Setup, rate: float) -> Calibration:
     """People enrol alone and in groups, since the threshold must outlast changes to the store."""
     site, unshifted = Site(folder, setup), setup._replace(threshold_shift=0)
@@ -77,13 +97,15 @@ def calibrate(folder: Path, setup: Setup, rate: float) -> Calibration:
     speakers = len({name for name, _ in heard})
     pairs = sum(len(people) - (name in people) for name, _ in heard)
     if min(len(people), speakers) < MIN_PEOPLE or allowed_accepts(pairs, rate) < 0:
-        needed = math.ceil(-math.log(1 - _CONFIDENCE) / rate)
+        needed = math.ceil(-math.log(1 - CONFIDENCE) / rate)
         raise Error(
             f"too few recordings to support a false accept rate of {rate:g}: that takes {MIN_PEOPLE} people "
             f"and {needed:,} impostor trials (each test recording against each other person), and the "
             f"site has {min(len(people), speakers)} and {pairs:,}. The threshold is unchanged"
         )
-    runs = {size: group_trials(unshifted, people, heard, size, strangers_only=False) for size in (1, _GROUP)}
+    groups = {size: _try_groups(unshifted, people, attempts, size) for size in (1, _GROUP)}
+    # The threshold owes nothing to the phrase check, since a stranger may know the phrase.
+    runs = {size: _scored(pooled([one.scores for one in own])) for size, own in groups.items()}
     clips = [clip for clip, (_, speech) in zip(site.clips, attempts, strict=True) if not speech.retry_reason]
     claims = ((name, path) for name in people for speaker, path in clips if speaker != name)
     _refuse_a_misfiled_recording(runs[1], claims, rate)
@@ -94,6 +116,8 @@ def calibrate(folder: Path, setup: Setup, rate: float) -> Calibration:
             for size, trials in runs.items()
         ),
     )
-    trials = pooled(list(runs.values()))
+    trials = pooled([one.verdicts for one in groups[_GROUP]])
     new, old = unshifted.threshold(rate, 1) + shift, setup.threshold(rate, 1)
-    return Calibration(shift, new, old, *trials.errors_at(new), *trials.errors_at(old), len(people), pairs)
+    far, frr = trials.errors_at(new)
+    intervals = bounds(far, len(trials.impostor)), bounds(frr, len(trials.genuine))
+    return Calibration(shift, new, old, far, frr, *trials.errors_at(old), *intervals, len(people), pairs)

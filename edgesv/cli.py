@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -16,9 +17,9 @@ _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    from .arguments import parse
-
     try:
+        from .arguments import parse
+
         args = parse(sys.argv[1:] if arguments is None else arguments)
         result: Result = args.action(args)
         if result.text is not None:
@@ -26,13 +27,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (Error, OSError) as error:
         print(f"edgesv: {error}", file=sys.stderr)
         return _ERROR
+    except Exception as bug:
+        sys.excepthook(type(bug), bug, bug.__traceback__)
+        return _ERROR
     return result.status
 
 
 def run() -> NoReturn:
-    """`main`, in a process of its own."""
-    _set_up_streams()
+    """`main`, in a process of its own. Whatever goes wrong, its status is not Python's or a library's own
+    for a crash: that is 1, which a caller would read as a rejection."""
+    status = _ERROR
     try:
+        _fix_exit_status(status)
+        _set_up_streams()
         # Modules live until the exit, so searching them for garbage only delays the answer.
         gc.disable()
         import_module(".arguments", __package__)
@@ -40,15 +47,27 @@ def run() -> NoReturn:
         gc.enable()
         status = main()
         gc.freeze()
-        sys.exit(status)
     except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
-    except Exception as bug:
-        # Python's own status for a crash is 1, which a caller would read as a rejection.
-        sys.excepthook(type(bug), bug, bug.__traceback__)
-        sys.exit(_ERROR)
+        status = _INTERRUPTED
+    except BaseException as ending:
+        if isinstance(ending, SystemExit) and ending.code in (0, _ERROR):  # argparse's help, or its refusal
+            status = int(ending.code)
+        else:
+            sys.excepthook(type(ending), ending, ending.__traceback__)
     finally:
-        _drop_unwritable_output()
+        with suppress(Exception):
+            _drop_unwritable_output()
+        with suppress(Exception):
+            _fix_exit_status(status)
+        sys.exit(status)
+
+
+def _fix_exit_status(status: int) -> None:
+    """The last call holds, whatever C's `exit` is given. NumPy's OpenBLAS gives it 1 when memory runs out."""
+    import ctypes  # NumPy loads it anyway
+
+    libc = ctypes.CDLL(None)
+    libc["__cxa_atexit"](libc._exit, ctypes.c_void_p(status), None)
 
 
 def _discard_writes(descriptor: int) -> None:
@@ -56,7 +75,7 @@ def _discard_writes(descriptor: int) -> None:
 
 
 def _drop_unwritable_output() -> None:
-    """Or Python would try again at the exit, complain, and put its own status in place of ours."""
+    """Or Python would try again at the exit, and complain."""
     try:
         if sys.stdout:
             sys.stdout.flush()

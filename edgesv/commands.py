@@ -225,6 +225,10 @@ def train(args: Namespace) -> Result:
     return Result("\n".join(lines), {"model": args.out, **asdict(summary)})
 
 
+def _between(bounds: tuple[float, float]) -> str:
+    return "({:.2f} to {:.2f}%, with 95% confidence)".format(*bounds)
+
+
 def evaluate(args: Namespace) -> Result:
     from . import evaluation
 
@@ -244,8 +248,9 @@ def evaluate(args: Namespace) -> Result:
         f"equal error rate        {report.eer:.2f}%",
         f"minimum detection cost  {report.min_dcf:.3f}",
         f"threshold               {report.threshold:.2f}",
-        f"false accepts           {report.far:.2f}%",
-        f"false rejects           {report.frr:.2f}% (retries among them: {report.genuine_retries})",
+        f"false accepts           {report.far:.2f}% {_between(report.far_bounds)}",
+        f"false rejects           {report.frr:.2f}% {_between(report.frr_bounds)}",
+        f"retries among them      {report.genuine_retries}",
         *(f"could not enrol {name}: {cause}" for name, cause in report.failed_to_enroll.items()),
     ]
     if args.plot:
@@ -265,8 +270,8 @@ def calibrate(args: Namespace) -> Result:
         f"calibrated on {found.people} people and {found.impostor_trials:,} impostor trials",
         f"{'':16}{'before':>8}{'now':>9}",
         f"{'threshold':16}{found.previous_threshold:8.2f}{found.threshold:9.2f}",
-        f"{'false accepts':16}{found.previous_far:7.2f}%{found.far:8.2f}%",
-        f"{'false rejects':16}{found.previous_frr:7.2f}%{found.frr:8.2f}%",
+        f"{'false accepts':16}{found.previous_far:7.2f}%{found.far:8.2f}% {_between(found.far_bounds)}",
+        f"{'false rejects':16}{found.previous_frr:7.2f}%{found.frr:8.2f}% {_between(found.frr_bounds)}",
     ]
     return Result("\n".join(lines), asdict(found))
 

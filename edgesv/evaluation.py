@@ -12,16 +12,16 @@ from .enrollment import Takes
 from .errors import EnrollmentError, Error
 from .folders import people_in
 from .listening import Speech, listen
-from .metrics import Trials
+from .metrics import Trials, bounds
 from .names import normal_name
 from .parallel import in_parallel, with_progress
 from .roster import temporary_roster
-from .trials import score_attempts
+from .trials import try_attempts
 
 
 @dataclass(frozen=True)
 class Report:
-    """Rates are in percent. A retry counts as a rejection at every threshold."""
+    """Rates are in percent, and `verify`'s: a retry or a wrong phrase is a rejection at every threshold."""
 
     mode: str
     system: str
@@ -30,6 +30,8 @@ class Report:
     threshold: float
     far: float
     frr: float
+    far_bounds: tuple[float, float]
+    frr_bounds: tuple[float, float]
     people: int
     genuine_trials: int
     impostor_trials: int
@@ -88,23 +90,27 @@ def evaluate(folder: Path, setup: Setup, false_accept_rate: float) -> tuple[Repo
         if not people:
             name, cause = next(iter(site.refused.items()))
             raise Error(f"nobody could be enrolled; for {name!r}, {cause}")
-        trials = score_attempts(roster, site.attempts())
+        scores, trials = try_attempts(roster, site.attempts())
+        threshold = roster.threshold(false_accept_rate)
     if not len(trials.genuine):
         raise Error("there are no genuine trials: no folder in test/ has the name of an enrolled person")
     if not len(trials.impostor):
         raise Error("there are no impostor trials: a site needs at least two people")
-    threshold = setup.threshold(false_accept_rate, people)
+    far, frr = trials.errors_at(threshold)
     report = Report(
         setup.mode,
         setup.system,
         trials.eer(),
         trials.min_dcf(),
         threshold,
-        *trials.errors_at(threshold),
+        far,
+        frr,
+        bounds(far, len(trials.impostor)),
+        bounds(frr, len(trials.genuine)),
         people,
         len(trials.genuine),
         len(trials.impostor),
-        int(np.isneginf(trials.genuine).sum()),
+        int(np.isneginf(scores.genuine).sum()),
         site.refused,
     )
     return report, trials

@@ -1,5 +1,7 @@
 """Error rates from scores. An attempt that could not be scored counts as minus infinity."""
 
+import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from .binding import Doubles
 
 TARGET_PRIOR = 0.01
+CONFIDENCE = 0.95
 
 
 class Trials(NamedTuple):
@@ -44,6 +47,14 @@ class Trials(NamedTuple):
         """Equal costs, and 1 for rejecting everyone."""
         accepted, rejected = self.curve()
         return float((rejected + accepted * (1 - TARGET_PRIOR) / TARGET_PRIOR).min())
+
+
+def bounds(percent: float, trials: int) -> tuple[float, float]:
+    """Wilson's interval for a rate, in percent. It takes the trials to be independent."""
+    share, weight = percent / 100, NormalDist().inv_cdf((1 + CONFIDENCE) / 2) ** 2 / max(trials, 1)
+    centre, spread = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    low, high = (100 * (centre + sign * spread) / (1 + weight) for sign in (-1, 1))
+    return min(max(low, 0.0), percent), max(min(high, 100.0), percent)
 
 
 def pooled(parts: list[Trials]) -> Trials:

@@ -1,35 +1,56 @@
 """Scores many attempts against a group of people, exactly as a store would."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
 from .choices import Setup
+from .door import plain_evidence
 from .listening import Speech
-from .metrics import Trials, pooled
+from .metrics import Trials
 from .roster import Roster, temporary_roster
 
 
-def score_attempts(
-    roster: Roster,
-    attempts: Iterable[tuple[str, Speech]],
-    strangers_only: bool = False,
-    claims: Sequence[str] = (),
-) -> Trials:
-    """Each (speaker, speech) claims every name, or each of `claims`. With `strangers_only`, the people
-    behind those names claim only their own."""
-    enrolled = claims or [person.name for person in roster.store.people()]
-    genuine, impostor = [np.empty(0)], [np.empty(0)]
+class Tried(NamedTuple):
+    scores: Trials  # of the voice, whatever the words were
+    verdicts: Trials  # as `verify` judges them: a wrong phrase is minus infinity, like a retry
+
+
+def try_attempts(
+    roster: Roster, attempts: Iterable[tuple[str, Speech]], strangers_only: bool = False
+) -> Tried:
+    """Each (speaker, speech) claims every name. With `strangers_only`, the enrolled claim only their own."""
+    enrolled = [person.name for person in roster.store.people()]
+    found, genuine = [plain_evidence([])], list[bool]()
     for speaker, speech in attempts:
         names = [speaker] if strangers_only and speaker in enrolled else enrolled
-        scores = (
-            np.full(len(names), -math.inf) if speech.retry_reason else roster.compare(names, speech)["score"]
+        found.append(
+            plain_evidence([-math.inf] * len(names)) if speech.retry_reason else roster.compare(names, speech)
         )
-        own = np.array([name == speaker for name in names], bool)
-        genuine.append(scores[own])
-        impostor.append(scores[~own])
-    return Trials(np.concatenate(genuine), np.concatenate(impostor))
+        genuine += [name == speaker for name in names]
+    evidence, own = np.concatenate(found), np.array(genuine, bool)
+    scores = evidence["score"].astype(float)
+    return Tried(
+        *(Trials(kind[own], kind[~own]) for kind in (scores, np.where(evidence["veto"], -np.inf, scores)))
+    )
+
+
+def score_attempts(
+    roster: Roster, attempts: Iterable[tuple[str, Speech]], strangers_only: bool = False
+) -> Trials:
+    return try_attempts(roster, attempts, strangers_only).scores
+
+
+@contextmanager
+def enrolled_roster(setup: Setup, people: Mapping[str, Sequence[Speech]]) -> Iterator[Roster]:
+    """Enrols the people, in order, in a temporary store."""
+    with temporary_roster(setup) as roster:
+        for name, takes in people.items():
+            roster.add(name, takes)
+        yield roster
 
 
 def run_trials(
@@ -38,10 +59,7 @@ def run_trials(
     attempts: Iterable[tuple[str, Speech]],
     strangers_only: bool = False,
 ) -> Trials:
-    """Enrols the people, in order, in a temporary store."""
-    with temporary_roster(setup) as roster:
-        for name, takes in people.items():
-            roster.add(name, takes)
+    with enrolled_roster(setup, people) as roster:
         return score_attempts(roster, attempts, strangers_only)
 
 
@@ -50,14 +68,3 @@ def groups_of(people: Mapping[str, Sequence[Speech]], size: int) -> list[dict[st
     names = list(people)
     groups = np.array_split(np.arange(len(names)), max(1, round(len(names) / size)))
     return [{names[index]: people[names[index]] for index in group} for group in groups]
-
-
-def group_trials(
-    setup: Setup,
-    people: Mapping[str, Sequence[Speech]],
-    attempts: Sequence[tuple[str, Speech]],
-    size: int,
-    strangers_only: bool = True,
-) -> Trials:
-    """Each group gets a store of its own."""
-    return pooled([run_trials(setup, group, attempts, strangers_only) for group in groups_of(people, size)])

@@ -1,8 +1,10 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
-from helpers import CORI, JOHN
+import soundfile
+from helpers import CORI, JOHN, RATE, other_words, read
 
 from edgesv import Error, Verifier
 from edgesv.calibration import allowed_accepts
@@ -37,6 +39,23 @@ def test_a_site_moves_the_threshold_for_every_process_until_it_is_reset(door, st
         strict.calibrate(speech / "bench/phrase-quiet/ar0")
     assert main(["calibrate", "--reset", "--store", str(store)]) == 0
     assert door.verify("john", JOHN[3]) == before
+
+
+def test_its_rates_are_verify_s(door, tmp_path, monkeypatch):
+    monkeypatch.setattr("edgesv.calibration.MIN_PEOPLE", 2)
+    for name, paths in ("john", JOHN), ("cori", CORI):
+        shutil.copytree(paths[0].parent, tmp_path / "site/test" / name)
+        shutil.copytree(
+            paths[0].parent, tmp_path / "site/enroll" / name, ignore=shutil.ignore_patterns("*4.*")
+        )
+    soundfile.write(tmp_path / "site/test/john/other words.wav", other_words(read(JOHN[3])), RATE)
+    soundfile.write(tmp_path / "site/test/john/silence.wav", np.zeros(RATE), RATE)
+    with Verifier(tmp_path / "door.db", false_accept_rate=0.5) as lenient:
+        found = lenient.calibrate(tmp_path / "site")
+        genuine = [lenient.verify(path.parent.name, path) for path in tmp_path.glob("site/test/*/*")]
+    assert {one.reason for one in genuine} == {None, "wrong_phrase", "no_speech"}
+    assert found.frr == pytest.approx(100 * np.mean([not one for one in genuine]))
+    assert found.frr_bounds[0] < found.frr < found.frr_bounds[1]
 
 
 def test_a_misfiled_recording_is_named_and_locks_nobody_out(door, speech, tmp_path):

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from helpers import CORI, JOHN, RATE, STRANGER, read
+from helpers import CORI, JOHN, RATE, STRANGER, other_words, read
 
 from edgesv import demo
 from edgesv.cli import main
-from edgesv.metrics import Trials
+from edgesv.metrics import Trials, bounds
 from edgesv.model import load_model
 
 
@@ -92,6 +92,33 @@ def test_evaluate_counts_trials_and_draws(cli, site, tmp_path):
     assert (report["genuine_trials"], report["impostor_trials"], report["genuine_retries"]) == (3, 11, 1)
     assert [report[key] for key in ("eer", "far", "frr")] == pytest.approx([100 / 3, 0, 100 / 3])
     assert (tmp_path / "det.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_evaluate_s_rates_are_verify_s_and_have_bounds(cli, site, door, store):
+    soundfile.write(wrong := site / "test/john/other words.wav", other_words(read(JOHN[3])), RATE)
+    lenient = "--false-accept-rate", 0.5
+    decision = cli("verify", "john", wrong, "--store", store, *lenient)[1]
+    assert decision["reason"] == "wrong_phrase" and decision["score"] > decision["threshold"]
+    report = cli("evaluate", site, *lenient)[1]
+    assert (report["frr"], report["genuine_retries"]) == (pytest.approx(100 / 3), 0)
+    assert report["frr_bounds"] == pytest.approx([6.15, 79.23], abs=0.01)
+    assert report["far_bounds"][0] <= report["far"] < report["far_bounds"][1]
+
+
+def test_the_bounds_are_wilson_s():
+    assert bounds(100 * 81 / 263, 263) == pytest.approx((25.53, 36.62), abs=0.005)
+    assert bounds(0, 20) == pytest.approx((0, 16.11), abs=0.005)
+
+
+@pytest.mark.parametrize("crash", ["1 / 0", "sys.exit('a library gives up')", "ctypes.CDLL(None).exit(1)"])
+def test_no_crash_passes_for_a_rejection(crash):
+    script = f"import ctypes, sys, edgesv.cli as cli; cli.import_module = lambda *_: {crash}; cli.run()"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 2
+
+
+def test_a_bug_is_an_error_for_a_caller_of_main_too(cli, monkeypatch):
+    monkeypatch.setattr("edgesv.commands.list_people", lambda _: 1 / 0)
+    assert cli("list")[0] == 2
 
 
 def test_evaluate_can_take_a_store_s_choices(cli, site, store):
