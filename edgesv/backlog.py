@@ -220,6 +220,8 @@ class Backlog:
         return f"{what} could not be saved"
 
     def _wake_within(self, seconds: float) -> None:
+        if self._handle.closed:
+            return
         if self.close not in self._handle.before_closing:  # for a program that never closes its policy
             self._handle.before_closing.add(self.close)
             atexit.register(self.close)

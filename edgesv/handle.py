@@ -29,7 +29,7 @@ class Handle:
         self._roster: Roster | None = None
         self._in_transaction: Roster | None = None
         self._glance_seconds = _GLANCE_SECONDS
-        self._closed = False
+        self.closed = False
         self.before_closing: set[Callable[[], object]] = set()
         if not is_empty(path):  # each use reports that, until a restore has mended it
             self.find()
@@ -41,7 +41,7 @@ class Handle:
             if self._store:
                 self._store.close()
             self._store, self._roster = None, None
-            self._closed = True
+            self.closed = True
 
     @property
     def setup(self) -> Setup:
@@ -57,7 +57,7 @@ class Handle:
 
     def find(self) -> Roster | None:
         with self.lock:
-            if self._closed:
+            if self.closed:
                 raise StoreError("this Verifier is closed")
             if self._roster is None and _may_exist(self._path):
                 self._open()

@@ -10,6 +10,7 @@ import time
 import numpy as np
 from helpers import RATE, hiss, read
 
+from edgesv.live.loop import Loop
 from edgesv.live.sources import Block
 
 
@@ -22,6 +23,30 @@ def spoken(*paths):
 
 def blocks(samples, rate=RATE, size=1600):
     return (Block(samples[start : start + size], rate) for start in range(0, len(samples), size))
+
+
+def play(config, *steps):
+    """Each step is audio, or a function of the loop. Returns the events."""
+    events = []
+    with Loop(config, events.append) as loop:
+
+        def source():
+            for step in steps:
+                if callable(step):
+                    step(loop)
+                else:
+                    yield from blocks(step) if isinstance(step, np.ndarray) else step
+
+        loop.run(source())
+    return events
+
+
+def decisions(events, *keys):
+    return [tuple(event[key] for key in keys) for event in events if "outcome" in event]
+
+
+def claim(name):
+    return lambda loop: loop.claim(name)
 
 
 def pcm(samples):

@@ -1,14 +1,16 @@
 """The loop on recorded audio. rig_microphone.py and rig_mqtt.py run it against real peers."""
 
 import errno
+import fcntl
 import json
 import os
 import re
 import shutil
 import signal
 import socket
+import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import time
 from copy import replace
 from pathlib import Path
 
@@ -16,8 +18,9 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from doors import Running, blocks, spoken, wait_until
+from doors import Running, blocks, claim, decisions, pcm, play, spoken, wait_until
 from helpers import CORI, JOHN, RATE, STRANGER, hiss, read
+from stores import held, logged, no_room
 
 import edgesv
 from edgesv.cli import main
@@ -42,30 +45,6 @@ RELAY = RelaySettings(active_low=True, line=17, pulse_seconds=0.05)
 def cut(door, samples, size=1600, rate=RATE):
     cutter = Utterances(door.frontend, 0.58)
     return [one.samples for block in blocks(samples, rate, size) for one in cutter.feed(block)]
-
-
-def play(config, *steps):
-    """Each step is audio, or a function of the loop. Returns the events."""
-    events = []
-    with Loop(config, events.append) as loop:
-
-        def source():
-            for step in steps:
-                if callable(step):
-                    step(loop)
-                else:
-                    yield from blocks(step) if isinstance(step, np.ndarray) else step
-
-        loop.run(source())
-    return events
-
-
-def decisions(events, *keys):
-    return [tuple(event[key] for key in keys) for event in events if "outcome" in event]
-
-
-def claim(name):
-    return lambda loop: loop.claim(name)
 
 
 @pytest.fixture
@@ -303,18 +282,81 @@ def test_a_faulty_callback_does_not_stop_the_door(config, caplog):
     assert len(caplog.records) == 3
 
 
-def test_a_reader_who_stalls_misses_events_and_holds_nothing_up():
+@pytest.mark.parametrize("blocking", [True, False])
+def test_a_reader_who_stalls_misses_events_and_holds_nothing_up(blocking):
     reading, writing = os.pipe()
+    os.set_blocking(writing, blocking)
     printer, total = Printer(writing), 2 * MOST_WAITING
     for number in range(total):
         printer.print({"event": "claim", "number": number})
-    with ThreadPoolExecutor() as pool, os.fdopen(reading) as pipe:
-        lines = pool.submit(list, map(json.loads, pipe))
+    with os.fdopen(reading) as pipe:
+        events, told = [], 0
+        while told < total:  # with no further event to bring the count
+            events.append(json.loads(pipe.readline()))
+            told += events[-1].get("count", 1)
         printer.close()
         os.close(writing)
-        events = lines.result()
+        assert (told, pipe.read()) == (total, "")
     assert events[0]["number"] == 0 and events[-1]["event"] == "dropped"
-    assert sum(event.get("count", 1) for event in events) == total
+    assert len(events) > MOST_WAITING
+
+
+def test_events_that_could_not_be_written_are_counted(tmp_path):
+    with (path := tmp_path / "events").open("wb") as file:
+        printer = Printer(file.fileno())
+        with no_room(5):
+            printer.print({"event": "claim"})
+            wait_until(lambda: printer._failure)
+        printer.close({"event": "stopped"})
+    _, dropped, stopped = path.read_text().splitlines()
+    assert (json.loads(dropped)["count"], json.loads(stopped)) == (1, {"event": "stopped"})
+
+
+def test_sigterm_ends_a_loop_whose_reader_has_stalled_however_often_it_comes(door, store):
+    reading, writing = os.pipe()
+    os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
+    command = [sys.executable, "-m", "edgesv", "run", "--store", store, "--input", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=writing) as run:
+        try:
+            run.stdin.write(pcm(np.r_[spoken(CORI[3]), hiss(3, 1e-4)]))  # more than the pipe holds
+            run.stdin.flush()
+            with held(store):
+                for _ in range(25):
+                    run.terminate()
+                    time.sleep(0.02)
+            assert wait_until(lambda: run.terminate() or run.poll() is not None)
+        finally:
+            run.kill()
+            os.close(reading)
+            os.close(writing)
+    assert (run.returncode, logged(door, "decision", "name")) == (0, [("cori",)])
+
+
+def test_on_a_full_disk_the_doctor_and_the_loop_fail(door, store, tmp_path, capsys):
+    soundfile.write(path := tmp_path / "in.wav", spoken(CORI[3]), RATE)
+    where = ["--store", str(store), "--input", str(path)]
+    with no_room():
+        assert main(["doctor", *where]) == 2
+        run = subprocess.run([sys.executable, "-m", "edgesv", "run", *where], capture_output=True, text=True)
+    assert re.search("failed +store", capsys.readouterr().out)
+    assert (run.returncode, run.stderr.count("\n")) == (2, 1)
+    assert "1 line of the audit log could not be saved" in run.stdout
+
+
+def test_the_kiosk_runs_on_a_pc_from_an_empty_store_at_the_config_s_rate(tmp_path):
+    config = tmp_path / "kiosk.toml"
+    config.write_text(
+        (EXAMPLES / "kiosk.toml").read_text().replace("[microphone]", "[microphone]\nrate = 48000")
+    )
+    assert main(["init", "--config", str(config)]) == 0
+    with Running("--config", config, "--input", "-") as run:
+        for reason in "nobody_enrolled", None:
+            run.stdin.write(pcm(soxr.resample(spoken(CORI[3]), RATE, 48000)))
+            run.stdin.flush()
+            assert run.events.next("decision")["reason"] == reason
+            assert main(["enroll", "cori", *map(str, CORI[:3]), "--replace", "--config", str(config)]) == 0
+        run.stdin.close()
+        assert run.events.next("stopped") and run.wait(20) == 0
 
 
 def test_the_program_takes_stdin_and_claims(door, store, tmp_path, capsys):

@@ -21,7 +21,7 @@ import edgesv
 from edgesv import Verifier, database
 from edgesv.ledger import Batch
 
-CALLS = "pwrite64,fsync,fdatasync,ftruncate,unlink,unlinkat"
+CALLS = "pwrite64,fsync,fdatasync,ftruncate,unlink,unlinkat,rename,renameat"
 REFUSED = 2
 
 
@@ -62,21 +62,22 @@ class Rig:
             self.calls[operation] = [(call, n + 1) for call, count in counts.items() for n in range(count)]
 
     def prepare(self, folder, operation):
-        for old in folder.glob("door.db*"):
+        for old in *folder.glob("door.db*"), *folder.glob(".edgesv-draft-*"):
             old.unlink()
         if operation != "create":
             shutil.copy(self.old, folder / "door.db")
         return folder / "door.db"
 
     def state(self, path):
-        """All that a user could tell, less the times of enrolment."""
+        """All that a user could tell, less the times of enrolments and lines."""
         with Verifier(path) as door:
             if not door.people():
                 return "nobody"
             people = [
                 (person.name, *person[2:], door.state(door.who(person.name))) for person in door.details()
             ]
-            return repr((door.check(), people, door.audit_log(), door.decide(None, self.speech).decision))
+            lines = [line | {"time": None} for line in door.audit_log()]
+            return repr((door.check(), people, lines, door.decide(None, self.speech).decision))
 
     def verdict(self, operation, path, acknowledged):
         try:

@@ -1,17 +1,18 @@
 """What the live door's commands do."""
 
-import json
+import signal
+import threading
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from copy import replace
 from functools import partial
 
 from ..core import Frontend
 from ..decision import Decision
-from ..errors import Error
+from ..errors import Error, StoreError
 from ..result import EXIT_STATUS, Result
-from ..store import Person, timestamp
+from ..store import Person
 from ..verifier import Verifier
 from . import prompts
 from .config import Config
@@ -20,11 +21,12 @@ from .doctor import examine
 from .loop import Loop
 from .microphone import Microphone
 from .printer import Printer
-from .recordings import from_file, from_pipe
-from .sources import Event, Source
+from .recordings import from_file, from_pipe, unread_seconds
+from .service import STOP_SIGNALS, stopping_on_signals
+from .sources import Event, Source, stamped
 
 _PIPE_RATE = 16000
-_STDOUT = 1
+_STDIN, _STDOUT = 0, 1
 
 
 def _config(args: Namespace) -> Config:
@@ -38,6 +40,10 @@ def _config(args: Namespace) -> Config:
     return replace(config, microphone=microphone, **given("store", "false_accept_rate"))  # type: ignore[arg-type]
 
 
+def _pipe_rate(config: Config) -> int:
+    return config.microphone.rate or _PIPE_RATE
+
+
 @contextmanager
 def _recording(args: Namespace, config: Config, frontend: Frontend) -> Iterator[Source | None]:
     if args.input is None:
@@ -47,7 +53,7 @@ def _recording(args: Namespace, config: Config, frontend: Frontend) -> Iterator[
     elif args.input == "-":
         if (args.channel or 1) != 1:
             raise Error("--input - is mono, so it has no other --channel")
-        yield from_pipe(0, args.rate or _PIPE_RATE, frontend)
+        yield from_pipe(_STDIN, _pipe_rate(config), frontend)
     elif args.rate:
         raise Error("a file states its own rate, so --rate does not apply")
     else:
@@ -64,16 +70,37 @@ def _source(args: Namespace, config: Config, frontend: Frontend) -> Iterator[Sou
 
 
 def run(args: Namespace) -> Result:
-    config = _config(args)
-    with (
-        closing(Printer(_STDOUT)) as printer,
-        Loop(config, printer.print) as loop,
-        _recording(args, config, loop.frontend) as recording,
-        suppress(KeyboardInterrupt),
-    ):
-        loop.run(recording)
-    stopped = Event(event="stopped", time=timestamp())
-    return Result(json.dumps(stopped), stopped)
+    config, printer, stopped, last = _config(args), Printer(_STDOUT), threading.Event(), None
+    unread = partial(unread_seconds, _STDIN, _pipe_rate(config)) if args.input == "-" else lambda: 0.0
+
+    def stop() -> None:
+        loop.stop()
+        stopped.set()
+
+    # The signals stay ours until all is saved and printed, however many come.
+    with ExitStack() as signals:
+        try:
+            with (
+                Loop(config, printer.print) as loop,
+                _recording(args, config, loop.frontend) as recording,
+            ):
+                signals.enter_context(stopping_on_signals(stop))
+                try:
+                    loop.run(recording, unread)
+                except KeyboardInterrupt:
+                    stop()
+            last = stamped(Event(event="stopped"))
+        finally:
+            printer.close(last, lambda: stopped.is_set() or not last)
+        if not loop.all_saved:
+            raise StoreError(
+                f"what the door had yet to write to {config.store!r} is lost; see its last error"
+            )
+        if stopped.is_set():
+            signals.pop_all()
+            for number in STOP_SIGNALS:  # the process is about to end, and need not be killed on its way out
+                signal.signal(number, signal.SIG_IGN)
+    return Result(None, last)
 
 
 def claim(args: Namespace) -> Result:

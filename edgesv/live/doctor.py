@@ -1,8 +1,10 @@
 """Checks of a door's parts. Each finding says how to fix what is wrong."""
 
+import errno
 import os
 import platform
 import stat
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import partial
@@ -19,6 +21,7 @@ from .config import Config
 from .gpio import Button, Relay
 from .sources import Block, Source, decibels
 
+_ROOM_BYTES = 1 << 20  # for the largest of a running door's writes, with its journal
 _LISTEN_SECONDS = 2
 _FAINT_DB = -85
 _LOUD_DB = -30
@@ -42,13 +45,27 @@ def _processor() -> _Findings:
         yield "ok", f"{machine}, {BEST_KERNEL} kernel"
 
 
+def _check_room(store: Path) -> None:
+    """By writing, since a quota or a failing card shows in no count of free blocks."""
+    try:
+        with tempfile.TemporaryFile(dir=store.resolve().parent) as file:
+            file.write(os.urandom(_ROOM_BYTES))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        cause = "the disk is full; free some space" if error.errno == errno.ENOSPC else error.strerror
+        raise Error(f"the log, lock-outs and learning cannot be saved: {cause}") from None
+
+
 def _store(config: Config) -> _Findings:
     path = Path(config.store)
     with Verifier(path) as door:
-        people = len(door.check())
-        yield "ok" if people else "warning", f"{config.store!r}: {people} enrolled, {door.mode} mode"
-    if not (os.access(path, os.W_OK) and os.access(path.absolute().parent, os.W_OK)):
-        yield "warning", "it or its folder is read-only, so lock-outs and learning end with each restart"
+        people, mode = len(door.check()), door.mode
+    if writable := os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK):
+        _check_room(path)
+    yield "ok" if people else "warning", f"{config.store!r}: {people} enrolled, {mode} mode"
+    if not writable:
+        yield "warning", "it or its folder is read-only, so the log, lock-outs and learning are not saved"
     if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         yield "warning", "other users may read its voiceprints; chmod it to 600"
 

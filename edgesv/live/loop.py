@@ -2,34 +2,28 @@
 
 import logging
 import math
+import signal
 import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Self
 
-from ..errors import Error, StoreError, UnknownPersonError
-from ..policy import Policy, Verdict
-from ..store import timestamp
-from ..verifier import Verifier
+from ..errors import Error, StoreError
+from ..policy import Policy
+from ..verifier import Verifier, handle_of
+from .claims import Claims, Request
 from .config import Config
 from .control import Control
 from .gpio import Button, Relay
 from .microphone import Microphone
-from .service import notify, stopping_on_signals
-from .sources import Block, Event, Source
+from .service import STOP_SIGNALS, notify, stopping_on_signals
+from .sources import Block, Event, Source, stamped
 from .utterances import NO_ATTEMPT, NOT_SPEECH, Utterance, Utterances
 
 _WATCHDOG_SECONDS = 1
 _STALL_SECONDS = 2
-
-
-@dataclass
-class _Claim:
-    name: str
-    expires: float
-    tries_left: int
 
 
 class _Clock:
@@ -56,7 +50,9 @@ class Loop:
         self._clock = _Clock()
         self._lock = threading.RLock()
         self._stopping = False
-        self._claim: _Claim | None = None
+        self.all_saved = True  # false if `close` had to leave lines, lock-outs or learning unwritten
+        self._control: Control | None = None
+        self._unread_seconds: Callable[[], float] = lambda: 0
         self._pressed_at = -math.inf
         self._fed_at = self._heard_at = -math.inf
         self._publish: Callable[[Event], None] = lambda _: None
@@ -67,15 +63,16 @@ class Loop:
             self._door = parts.enter_context(
                 Verifier(config.store, false_accept_rate=config.false_accept_rate)
             )
-            self.frontend = self._door.stored_setup().frontend
+            self.frontend = self._door.frontend
             self._utterances = Utterances(self.frontend, config.microphone.pause_seconds)
             self._policy = Policy(self._door, config.policy, clock=self._clock, on_error=self._report)
-            parts.enter_context(self._policy)
+            parts.callback(self._save)
+            self._claims = Claims(self._door, self._policy, config.door, self._clock, self._emit)
             self._take_claims(parts)
             if config.mqtt:
                 from .mqtt import Mqtt
 
-                mqtt = parts.enter_context(closing(Mqtt(config.mqtt, self.claim, self._emit)))
+                mqtt = parts.enter_context(closing(Mqtt(config.mqtt, self.claim, self._from_broker)))
                 self._publish = mqtt.publish
                 mqtt.start()
             self._parts = parts.pop_all()
@@ -89,7 +86,7 @@ class Loop:
     def close(self) -> None:
         """Releases the relay, and saves what waits."""
         self.stop()
-        with self._parts:
+        with stopping_on_signals(self.stop, [*STOP_SIGNALS, signal.SIGINT]), self._parts:
             if self._relay:
                 self._relay.close()  # before anything that may wait
 
@@ -99,27 +96,14 @@ class Loop:
 
     def claim(self, name: str) -> Event:
         """Says who is about to speak. Returns the "claim" or "claim_refused" event, or raises."""
-        with self._lock:
-            self._claim = None  # whoever claimed before has left the reader
-            try:
-                name = self._door.who(name).name
-                wait = self._policy.wait_seconds(name)
-            except Error as error:
-                # Without the name, which may be a mistyped PIN.
-                unknown = isinstance(error, UnknownPersonError)
-                self._emit(Event(event="claim_refused", reason="unknown_name" if unknown else "error"))
-                raise
-            if wait:
-                return self._emit(
-                    Event(event="claim_refused", reason="locked_out", name=name, wait_seconds=wait)
-                )
-            rules = self._config.door
-            self._claim = _Claim(name, self._clock() + rules.claim_seconds, rules.tries)
-            return self._emit(Event(event="claim", name=name, seconds=rules.claim_seconds))
+        return self._take(Request(name, time.monotonic()))
 
-    def run(self, source: Source | None = None) -> None:
-        """Listens to the config's microphone, or to `source`, until `stop` or the end of the source."""
-        recorded = source is not None
+    def run(self, source: Source | None = None, unread_seconds: Callable[[], float] = lambda: 0) -> None:
+        """Listens to the config's microphone, or to `source`, until `stop` or the end of the source.
+
+        `unread_seconds` tells how much audio waits in the source, so that it counts for no later claim.
+        """
+        recorded, self._unread_seconds = source is not None, unread_seconds
         source = source or Microphone(self._config.microphone, self.frontend, persist=True).listen()
         with stopping_on_signals(self.stop), closing(source):
             notify("READY=1")
@@ -144,16 +128,37 @@ class Loop:
     def _take_claims(self, parts: ExitStack) -> None:
         config = self._config
         try:
-            control = Control(config.socket_path, 0o660 if config.socket else 0o600, self.claim)
-            parts.enter_context(closing(control))
+            mode = 0o660 if config.socket else 0o600
+            control = Control(config.socket_path, mode, self._take, self._refuse, self._report)
+            self._control = parts.enter_context(closing(control))
+            control.start()
         except Error as error:
             if config.socket or config.relay or not config.door.hands_free:
                 raise
             self._report(error)
 
+    def _take(self, request: Request) -> Event:
+        with self._lock:
+            return self._claims.take(request, self._utterances.heard_seconds + self._unread_seconds())
+
+    def _refuse(self, reason: str, message: str) -> Event:
+        with self._lock:
+            return self._claims.refuse(reason, message=message)
+
+    def _from_broker(self, event: Event) -> Event:
+        if event["event"] == "claim_refused":
+            self._policy.log_refused_claim(event["reason"])
+        return self._emit(event)
+
+    def _save(self) -> None:
+        self.all_saved = self._policy.close()
+
     def _hear(self, block: Block, recorded: bool) -> None:
+        seconds = len(block.samples) / block.rate
         if recorded:
-            self._clock.hear(len(block.samples) / block.rate)
+            self._clock.hear(seconds)
+        if (claim := self._claims.current) and block.recorded_at <= claim.taken_at:  # the loop fell behind
+            claim.audio_before = self._utterances.heard_seconds + seconds
         if self._button and self._button.is_pressed():
             self._pressed_at = self._clock()
         for utterance in self._utterances.feed(block):
@@ -161,9 +166,11 @@ class Loop:
         self._heard_at = time.monotonic()
         if self._heard_at - self._fed_at >= _WATCHDOG_SECONDS:
             self._fed_at = self._heard_at
-            with suppress(StoreError):
-                self._door.state(None)  # a store that is gone or replaced needs a restart
-                notify("WATCHDOG=1")
+            # A restart may mend a store that is gone or replaced, or a socket that cannot be made again.
+            with suppress(StoreError), handle_of(self._door).glance():
+                self._door.state(None)
+                if not self._control or self._control.is_reachable:
+                    notify("WATCHDOG=1")
 
     def _end_utterance(self) -> None:
         for utterance in self._utterances.finish():
@@ -172,19 +179,15 @@ class Loop:
     def _keep_house(self) -> None:
         if self._relay:
             self._relay.check()
-        self._expire_claim(self._clock() - self._utterances.open_seconds)
+        self._claims.expire(self._clock() - self._utterances.open_seconds)
         self._policy.tick()
-
-    def _expire_claim(self, began: float) -> None:
-        """A claim holds for an utterance that began in time."""
-        if (claim := self._claim) and began > claim.expires:
-            self._claim = None
-            self._emit(Event(event="claim_expired", name=claim.name))
 
     def _decide(self, utterance: Utterance) -> None:
         began, rules = self._clock() - utterance.seconds, self._config.door
-        self._expire_claim(began)
-        claim, pressed = self._claim, began <= self._pressed_at + rules.claim_seconds
+        self._claims.expire(began)
+        claim, pressed = self._claims.current, began <= self._pressed_at + rules.claim_seconds
+        if claim and not self._utterances.came_after(utterance, claim.audio_before):
+            claim = None  # it still waits for its own speech
         if not (claim or (rules.hands_free and (pressed or not self._button))):
             return
         try:
@@ -193,31 +196,27 @@ class Loop:
             else:
                 verdict = self._policy.identify(utterance.audio, learn=not utterance.gap)
         except Error as error:
-            self._claim = None
+            if claim:
+                self._claims.current = None
             self._report(error)
             return
+        unscored = verdict.reason if verdict.score is None else None
         # Unasked, a short sound is more likely a cough or a door than a person to be answered.
-        if verdict.reason in (NOT_SPEECH if claim or pressed else NO_ATTEMPT):
+        if unscored in (NOT_SPEECH if claim or pressed else NO_ATTEMPT):
             return
         if verdict.unlock and self._relay:
             self._relay.pulse()
-        if claim and verdict.reason not in NO_ATTEMPT:
-            self._use_try(claim, verdict)
+        if claim and unscored not in NO_ATTEMPT:
+            self._claims.use_try(claim, verdict)
         event = Event(event="decision", **asdict(verdict), claimed=bool(claim))
-        tries_left = self._claim.tries_left if self._claim else 0
+        tries_left = claim.tries_left if claim and self._claims.current else 0
         self._emit(event | {"tries_left": tries_left, "position": round(utterance.position, 2)})
-
-    def _use_try(self, claim: _Claim, verdict: Verdict) -> None:
-        claim.tries_left -= 1
-        claim.expires = self._clock() + self._config.door.claim_seconds
-        if verdict.accepted or verdict.wait_seconds or not claim.tries_left:
-            self._claim = None
 
     def _report(self, error: Error) -> None:
         self._emit(Event(event="error", message=str(error)))
 
     def _emit(self, event: Event) -> Event:
-        event = event | {"time": timestamp()}
+        event = stamped(event)
         with self._lock:
             self._publish(event)
             try:

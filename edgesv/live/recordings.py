@@ -1,8 +1,11 @@
 """The two sources that are not a microphone. Each refuses what it can before its first block."""
 
+import fcntl
 import os
 import select
+import stat
 import struct
+import termios
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -27,6 +30,14 @@ def from_pipe(descriptor: int, rate: int, frontend: Frontend) -> Source:
     """Mono s16le."""
     check_rate(frontend, rate)
     return _pipe_blocks(descriptor, rate)
+
+
+def unread_seconds(descriptor: int, rate: int) -> float:
+    """Of mono s16le that waits in a pipe. A file's is not spoken until it is read."""
+    mode = os.fstat(descriptor).st_mode
+    if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
+        return 0
+    return int(struct.unpack("i", fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))[0]) / 2 / rate
 
 
 def _pipe_blocks(descriptor: int, rate: int) -> Source:

@@ -4,19 +4,21 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+
+STOP_SIGNALS = signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT
 
 
 @contextmanager
-def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """Left to their defaults, they would end the process with the relay as it was."""
+def stopping_on_signals(stop: Callable[[], None], numbers: Iterable[int] = STOP_SIGNALS) -> Iterator[None]:
+    """Left to their defaults, they would end the process with the relay as it was, and the log unsaved."""
     with ExitStack() as handlers:
         if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT:
-                if signal.getsignal(number) == signal.SIG_DFL:
+            for number in numbers:
+                if (usual := signal.getsignal(number)) in (signal.SIG_DFL, signal.default_int_handler):
                     signal.signal(number, lambda *_: stop())
-                    handlers.callback(signal.signal, number, signal.SIG_DFL)
+                    handlers.callback(signal.signal, number, usual)
         yield
 
 

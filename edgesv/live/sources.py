@@ -5,6 +5,7 @@ from collections.abc import Generator
 from typing import Any, NamedTuple
 
 from ..binding import Floats
+from ..store import timestamp
 
 TICK_SECONDS = 0.25
 
@@ -15,10 +16,15 @@ class Block(NamedTuple):
     samples: Floats  # one channel, at a full scale of 1
     rate: int
     gap: bool = False  # samples were lost before it
+    recorded_at: float = math.inf  # by time.monotonic, if the source knows
 
 
 # A source that has to wait yields None now and then, so that its reader can do other work or stop.
 type Source = Generator[Block | Event | None]
+
+
+def stamped(event: Event) -> Event:
+    return event if "time" in event else event | {"time": timestamp()}
 
 
 def decibels(samples: Floats) -> float:

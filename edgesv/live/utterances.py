@@ -13,6 +13,7 @@ from ..listening import check_rate
 from .sources import Block
 
 LONGEST_SECONDS = 10
+_SHARE_AFTER = 1 / 3
 NOT_SPEECH = "no_speech", "not_speech"  # reasons that nobody is waiting to be told
 NO_ATTEMPT = *NOT_SPEECH, "too_little_speech"
 
@@ -38,6 +39,7 @@ class Utterances:
         self._rate = frontend.settings.sample_rate
         self._memory = Memory(lib.esv_endpointer_size(frontend.memory.pointer))
         self._piece, self._used = ffi.new("esv_piece *"), ffi.new("size_t *")
+        self._earlier = self._position = 0
         self.reset()
 
     def reset(self) -> None:
@@ -47,12 +49,26 @@ class Utterances:
         self._heard = bytearray()
         self._source_rate: int | None = None
         self._resampler: Any = None
+        self._earlier += self._position
         self._position, self._gap_at = 0, -math.inf  # samples
+
+    @property
+    def heard_seconds(self) -> float:
+        """In all, whatever was forgotten."""
+        return (self._earlier + self._position) / self._rate
 
     @property
     def open_seconds(self) -> float:
         """Of the utterance that is under way."""
         return len(self._heard) / 4 / self._rate
+
+    def came_after(self, utterance: Utterance, heard_seconds: float) -> bool:
+        """Whether the utterance that has just ended was spoken after that much audio, at least in good part.
+
+        Its closing pause is no speech, and nor may a noise in that pause carry an earlier phrase along.
+        """
+        least = min(utterance.seconds, self._pause + _SHARE_AFTER * (utterance.seconds - self._pause))
+        return self.heard_seconds - heard_seconds >= least
 
     def feed(self, block: Block) -> Iterator[Utterance]:
         if block.rate != self._source_rate:

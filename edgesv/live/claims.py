@@ -1,0 +1,91 @@
+"""Who is about to speak: one claim at a time, and only while it is fresh."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..errors import Error, UnknownPersonError
+from ..names import unknown_person
+from ..policy import Policy, Verdict
+from ..verifier import Verifier, handle_of
+from .config import DoorSettings
+from .sources import Event, stamped
+
+OLDEST_SECONDS = 3  # of a claim that has yet to be taken
+
+
+class Request(NamedTuple):
+    name: str
+    made_after: float  # by time.monotonic: the earliest that it can have been made
+    # Tells the sender, and returns whether they can still be told.
+    confirm: Callable[[Event], bool] = lambda _: True
+
+
+@dataclass
+class Claim:
+    name: str
+    taken_at: float  # by time.monotonic
+    expires: float  # by the loop's clock
+    tries_left: int
+    audio_before: float  # the seconds of audio that came before it, whether or not they had been heard
+
+
+class Claims:
+    """For one thread at a time."""
+
+    def __init__(
+        self,
+        door: Verifier,
+        policy: Policy,
+        rules: DoorSettings,
+        clock: Callable[[], float],
+        emit: Callable[[Event], Event],
+    ) -> None:
+        self._door, self._policy, self._rules, self._clock, self._emit = door, policy, rules, clock, emit
+        self.current: Claim | None = None
+
+    def take(self, request: Request, audio_before: float) -> Event:
+        """Returns the "claim" or "claim_refused" event, or raises."""
+        name, rules = request.name, self._rules
+        if isinstance(name, str) and not name.strip():  # line noise, which nobody meant
+            raise unknown_person(name)
+        age = time.monotonic() - request.made_after
+        if age > min(OLDEST_SECONDS, rules.claim_seconds):
+            if self.current and self.current.taken_at < request.made_after:
+                self.current = None
+            return self.refuse("stale", name, message="the claim waited too long for the loop; make it again")
+        self.current = None  # whoever claimed before has left the reader
+        try:
+            with handle_of(self._door).glance():
+                name = self._door.who(name).name
+            wait = self._policy.wait_seconds(name)
+        except Error as error:
+            self.refuse("unknown_name" if isinstance(error, UnknownPersonError) else "error")
+            raise
+        if wait:
+            return self.refuse("locked_out", name, name=name, wait_seconds=wait)
+        event = stamped(Event(event="claim", name=name, seconds=rules.claim_seconds))
+        now = time.monotonic()
+        expires = self._clock() - (now - request.made_after) + rules.claim_seconds
+        if not request.confirm(event):
+            return self.refuse("stale", name, message="its sender no longer waited for the answer")
+        self.current = Claim(name, now, expires, rules.tries, audio_before)
+        return self._emit(event)
+
+    def refuse(self, reason: str, claimed: str | None = None, **details: object) -> Event:
+        """The log names whoever was `claimed` only if they are enrolled: it may be a mistyped PIN."""
+        self._policy.log_refused_claim(reason, claimed)
+        return self._emit(Event(event="claim_refused", reason=reason, **details))
+
+    def expire(self, began: float) -> None:
+        """A claim holds for an utterance that began in time."""
+        if (claim := self.current) and began > claim.expires:
+            self.current = None
+            self._emit(Event(event="claim_expired", name=claim.name))
+
+    def use_try(self, claim: Claim, verdict: Verdict) -> None:
+        claim.tries_left -= 1
+        claim.expires = self._clock() + self._rules.claim_seconds
+        if verdict.accepted or verdict.wait_seconds or not claim.tries_left:
+            self.current = None
