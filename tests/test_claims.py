@@ -173,6 +173,13 @@ def test_speech_that_ended_before_a_claim_is_not_its_own(config, after):
     assert decisions(events, "unlock") == [(True,)]
 
 
+def test_talk_in_the_closing_pause_carries_no_earlier_phrase_into_a_claim(config):
+    before, talk = spoken(CORI[3])[: -len(QUIET)], spoken(JOHN[3])[len(QUIET) + RATE : -RATE * 2]
+    events = play(config, before, claim("cori"), talk, QUIET)
+    assert decisions(events, "unlock") == [(False,)]
+    assert decisions(play(config, claim("cori"), before, talk, QUIET), "unlock") == [(True,)]
+
+
 def test_one_may_start_to_speak_while_claiming(config):
     samples, start = spoken(CORI[3]), len(QUIET) + RATE
     assert decisions(play(config, samples[:start], claim("cori"), samples[start:]), "unlock") == [(True,)]

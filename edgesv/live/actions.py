@@ -1,7 +1,6 @@
 """What the live door's commands do."""
 
 import signal
-import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -70,12 +69,13 @@ def _source(args: Namespace, config: Config, frontend: Frontend) -> Iterator[Sou
 
 
 def run(args: Namespace) -> Result:
-    config, printer, stopped, last = _config(args), Printer(_STDOUT), threading.Event(), None
+    config, printer, stopped, last = _config(args), Printer(_STDOUT), False, None
     unread = partial(unread_seconds, _STDIN, _pipe_rate(config)) if args.input == "-" else lambda: 0.0
 
     def stop() -> None:
+        nonlocal stopped
+        stopped = True
         loop.stop()
-        stopped.set()
 
     # The signals stay ours until all is saved and printed, however many come.
     with ExitStack() as signals:
@@ -91,12 +91,12 @@ def run(args: Namespace) -> Result:
                     stop()
             last = stamped(Event(event="stopped"))
         finally:
-            printer.close(last, lambda: stopped.is_set() or not last)
+            printer.close(last, lambda: stopped or not last)
         if not loop.all_saved:
             raise StoreError(
                 f"what the door had yet to write to {config.store!r} is lost; see its last error"
             )
-        if stopped.is_set():
+        if stopped:
             signals.pop_all()
             for number in STOP_SIGNALS:  # the process is about to end, and need not be killed on its way out
                 signal.signal(number, signal.SIG_IGN)

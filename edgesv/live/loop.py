@@ -186,8 +186,10 @@ class Loop:
         began, rules = self._clock() - utterance.seconds, self._config.door
         self._claims.expire(began)
         claim, pressed = self._claims.current, began <= self._pressed_at + rules.claim_seconds
-        if claim and not self._utterances.came_after(utterance, claim.audio_before):
-            claim = None  # it still waits for its own speech
+        if claim and (own := self._utterances.part_after(utterance, claim.audio_before)):
+            utterance = own
+        else:
+            claim = None  # any that there is still waits for its own speech
         if not (claim or (rules.hands_free and (pressed or not self._button))):
             return
         try:

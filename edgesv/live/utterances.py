@@ -14,6 +14,7 @@ from .sources import Block
 
 LONGEST_SECONDS = 10
 _SHARE_AFTER = 1 / 3
+_GAP_SECONDS = 0.3  # longer than between the words of a phrase
 NOT_SPEECH = "no_speech", "not_speech"  # reasons that nobody is waiting to be told
 NO_ATTEMPT = *NOT_SPEECH, "too_little_speech"
 
@@ -33,13 +34,21 @@ class Utterance(NamedTuple):
         return len(self.samples) / self.rate
 
 
+def _is_in_a_gap(utterance: Utterance, sample: int) -> bool:
+    step, length = utterance.rate // 50, round(_GAP_SECONDS * 50)
+    power = utterance.samples[: len(utterance.samples) // step * step].reshape(-1, step).var(axis=1)
+    quiet = power <= max(power.max() / 1000, 4 * np.quantile(power, 0.1))
+    around = quiet[max(0, sample // step - length) : sample // step + length + 1]
+    return bool(np.convolve(around, np.ones(length)).max(initial=0) == length)
+
+
 class Utterances:
     def __init__(self, frontend: Frontend, pause_seconds: float) -> None:
         self._frontend, self._pause = frontend, pause_seconds
         self._rate = frontend.settings.sample_rate
         self._memory = Memory(lib.esv_endpointer_size(frontend.memory.pointer))
         self._piece, self._used = ffi.new("esv_piece *"), ffi.new("size_t *")
-        self._earlier = self._position = 0
+        self._earlier = self._position = self._began = 0
         self.reset()
 
     def reset(self) -> None:
@@ -62,13 +71,19 @@ class Utterances:
         """Of the utterance that is under way."""
         return len(self._heard) / 4 / self._rate
 
-    def came_after(self, utterance: Utterance, heard_seconds: float) -> bool:
-        """Whether the utterance that has just ended was spoken after that much audio, at least in good part.
+    def part_after(self, utterance: Utterance, heard_seconds: float) -> Utterance | None:
+        """What counts of the utterance that has just ended, for a claim that came after that much audio.
 
-        Its closing pause is no speech, and nor may a noise in that pause carry an earlier phrase along.
+        One may start to speak while claiming. But speech that had ended is left out, even if another sound
+        in its closing pause kept the utterance open.
         """
         least = min(utterance.seconds, self._pause + _SHARE_AFTER * (utterance.seconds - self._pause))
-        return self.heard_seconds - heard_seconds >= least
+        claimed_at = round(heard_seconds * self._rate) - self._earlier - self._began
+        if self.heard_seconds - heard_seconds < least or claimed_at >= len(utterance.samples):
+            return None
+        if claimed_at > _GAP_SECONDS * self._rate and _is_in_a_gap(utterance, claimed_at):
+            return utterance._replace(samples=utterance.samples[claimed_at:])
+        return utterance
 
     def feed(self, block: Block) -> Iterator[Utterance]:
         if block.rate != self._source_rate:
@@ -86,7 +101,9 @@ class Utterances:
             done += self._used[0]
             self._position += self._used[0]
             if piece.count:
+                began = self._began if self._heard else self._position
                 self._heard += ffi.buffer(piece.samples, 4 * piece.count)
+                self._began = min(began, self._position - len(self._heard) // 4)  # pieces can come late
             if piece.background:
                 self._heard = bytearray()
             elif piece.last:
