@@ -158,7 +158,7 @@ def cuts(rig, operation, points):
             shell("sync", "-f", live)
             acknowledged = rig.inject(operation, path, point, "signal=KILL")
             for flushed in None, live / "other", path:
-                if flushed:
+                if flushed and (flushed != path or path.exists()):  # opening it would make an empty store
                     with flushed.open("ab", buffering=0) as file:
                         file.write(b"" if flushed == path else b".")
                         os.fsync(file.fileno())
