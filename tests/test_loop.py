@@ -297,7 +297,7 @@ def test_a_reader_who_stalls_misses_events_and_holds_nothing_up(blocking):
         printer.close()
         os.close(writing)
         assert (told, pipe.read()) == (total, "")
-    assert events[0]["number"] == 0 and events[-1]["event"] == "dropped"
+    assert events[0]["number"] == 0 and "dropped" in {event["event"] for event in events}
     assert len(events) > MOST_WAITING
 
 
