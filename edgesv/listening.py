@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from .core import Frontend, Segment, Stream
 from .errors import AudioError
 
 type FilePath = str | os.PathLike[str]
-type Audio = FilePath | tuple[ArrayLike, float]
+type Audio = FilePath | BinaryIO | tuple[ArrayLike, float]
 
 MAX_SECONDS = 600
 MAX_RATE = 384_000
@@ -133,6 +133,10 @@ def _merit(speech: Speech, stream: Stream) -> tuple[bool, bool, float]:
 
 
 def _as_frames(samples: ArrayLike) -> np.ndarray[Any, Any]:
+    if isinstance(samples, bytes | bytearray | memoryview) and memoryview(samples).itemsize == 1:
+        raise AudioError(
+            "the samples are bytes, whose width is unknown; for 16 bits, give numpy.frombuffer(samples, '<i2')"
+        )
     try:
         block = np.asarray(samples)
     except ValueError:
@@ -141,6 +145,8 @@ def _as_frames(samples: ArrayLike) -> np.ndarray[Any, Any]:
         raise AudioError("the samples must be an array of integers or floats, with a column for each channel")
     if block.ndim == 1:
         return block[:, None]
+    if 1 <= len(block) <= MAX_CHANNELS < block.shape[1]:
+        raise AudioError(f"the samples have the shape {block.shape}; transpose them to (frames, channels)")
     if not 1 <= block.shape[1] <= MAX_CHANNELS:
         raise AudioError(f"the audio has {block.shape[1]} channels (columns); the limit is {MAX_CHANNELS}")
     return block
@@ -157,18 +163,23 @@ def _as_float32(block: np.ndarray[Any, Any]) -> Floats:
 def listen(frontend: Frontend, audio: Audio) -> Speech:
     """Hears a whole file or array."""
     if isinstance(audio, str | os.PathLike):
-        return _listen_to_file(frontend, audio)
+        with naming(audio):
+            return _listen_to_file(frontend, audio)
+    if hasattr(audio, "read"):
+        return _listen_to_file(frontend, cast("BinaryIO", audio))
     if not isinstance(audio, tuple | list) or len(audio) != 2:
-        raise AudioError("audio must be a path or a pair (samples, rate)")
+        raise AudioError(
+            "audio must be a path, a pair (samples, rate), or a binary file; wrap a file's bytes in io.BytesIO"
+        )
     listener = Listener(frontend, audio[1])
     listener.feed(audio[0])
     return listener.finish()
 
 
-def _listen_to_file(frontend: Frontend, path: FilePath) -> Speech:
+def _listen_to_file(frontend: Frontend, source: FilePath | BinaryIO) -> Speech:
     from .audiofile import open_audio
 
-    with naming(path), open_audio(path) as file:
+    with open_audio(source) as file:
         listener = Listener(frontend, file.rate, file.coarse)
         listener.refuse_if_too_long(file.frames or 0)
         for block in filter(len, file.blocks):

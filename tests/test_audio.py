@@ -1,8 +1,10 @@
 """Audio as people bring it."""
 
+import io
 import os
 import struct
 import threading
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +59,33 @@ def with_tags(mp3):
     return cover + mp3 + b"TAG".ljust(128, b"\0")
 
 
+def in_four_bytes(pad, length=None):
+    """24 bits, as `arecord -f S24_LE` saves them. Cards differ in what they put in the spare byte."""
+
+    def save(samples, folder):
+        data = pad(np.round((samples + hiss(len(samples) / RATE, 1e-4)) * 2**22).astype("<i4")).tobytes()
+        form = struct.pack("<IHHIIHH", 16, 1, 1, RATE, 4 * RATE, 4, 24)
+        riff, size = (struct.pack("<I", (length or len(data)) + more) for more in (36, 0))
+        (path := folder / "take.wav").write_bytes(b"RIFF" + riff + b"WAVEfmt " + form + b"data" + size + data)
+        return path
+
+    return save
+
+
+def in_memory(save):
+    def as_just_written(samples, folder):
+        (file := io.BytesIO()).write(save(samples, folder).read_bytes())
+        return file
+
+    return as_just_written
+
+
 FORMS = {
+    "24 bits under their sign": in_four_bytes(lambda x: x),
+    "24 bits under zeros": in_four_bytes(lambda x: x & 0xFFFFFF),
+    "24 bits over zeros": in_four_bytes(lambda x: x << 8),
+    "24 bits of unknown length": in_four_bytes(lambda x: x & 0xFFFFFF, 0x80000000),
+    "memoryview of 16 bits": array(lambda x: memoryview((x * 32767).astype(np.int16))),
     **{
         kind: saved("wav", kind)
         for kind in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW")
@@ -111,14 +139,30 @@ def test_a_near_miss_in_eight_bits_says_so(door, tmp_path):
     assert (decision.outcome, decision.reason) == ("retry", "low_resolution")
 
 
-@pytest.mark.parametrize("form", ["piped from arecord", "zero length", "PCM_24"])
+@pytest.mark.parametrize("form", ["piped from arecord", "zero length", "PCM_24", "24 bits of unknown length"])
 def test_a_named_pipe_is_read_to_its_end(door, tmp_path, form):
-    data = FORMS[form](read(JOHN[3]), tmp_path).read_bytes()
+    data = (path := FORMS[form](read(JOHN[3]), tmp_path)).read_bytes()
     os.mkfifo(fifo := tmp_path / "fifo")
     writer = threading.Thread(target=fifo.write_bytes, args=[data])
     writer.start()
-    assert door.verify("john", fifo) == door.verify("john", JOHN[3])
+    assert door.verify("john", fifo) == door.verify("john", path)
     writer.join()
+
+
+@pytest.mark.parametrize("form", ["flac", "opus", "tagged mp3", "never closed", "24 bits under zeros"])
+def test_a_file_object_is_read_like_its_file(door, tmp_path, form):
+    path = FORMS[form](read(JOHN[3]), tmp_path)
+    with zipfile.ZipFile(tmp_path / "takes.zip", "w") as archive:
+        archive.write(path, "take")
+        with path.open("rb") as file, archive.open("take") as member:
+            for audio in file, file, member, in_memory(lambda *_: path)(None, None):
+                assert door.verify("john", audio) == door.verify("john", path)
+                assert not audio.closed
+
+
+def test_file_objects_enrol(door):
+    door.enroll("new", [io.BytesIO(path.read_bytes()) for path in STRANGER[:3]])
+    assert door.enroll("new", io.BytesIO(STRANGER[3].read_bytes()), add=True).takes == 4
 
 
 def test_a_pipe_gives_what_has_come_and_never_waits_for_more(tmp_path):
@@ -200,7 +244,19 @@ BAD = {
     "NaN in one channel": (array(lambda x: np.c_[x, x * np.nan], 48000), "NaN"),
     "overflow": (array(lambda x: x.astype(float) * 1e300), "infinite"),
     "no samples": (array(lambda x: x[:0]), "empty"),
-    "channels first": (array(lambda x: np.stack([x, x])), "channels"),
+    "channels first": (array(lambda x: np.stack([x, x])), "transpose"),
+    "one channel first": (array(lambda x: x[None]), "transpose"),
+    **{
+        kind.__name__: (array(lambda x, kind=kind: kind((x * 32767).astype("<i2").tobytes())), "frombuffer")
+        for kind in (bytes, bytearray, memoryview)
+    },
+    "a file's bytes": (lambda *_: JOHN[3].read_bytes(), "BytesIO"),
+    "text file object": (lambda *_: io.StringIO("RIFF"), "binary mode"),
+    "cut wav object": (in_memory(edited(saved("wav"), two_thirds)), "cut off"),
+    "cut ogg object": (in_memory(edited(saved("ogg"), two_thirds)), "cut off"),
+    "cut 24 bits": (edited(FORMS["24 bits under zeros"], two_thirds), "cut off"),
+    "m4a": (edited(saved("wav"), lambda b: b"\0\0\0\x1cftypM4A " + b[44:]), "M4A.*ffmpeg"),
+    "webm object": (in_memory(edited(saved("wav"), lambda b: b"\x1a\x45\xdf\xa3" + b[44:])), "WebM.*ffmpeg"),
     "complex": (array(lambda x: x * 1j), "integers or floats"),
     "no rate": (lambda x, _: x, "samples, rate"),
     "rate first": (lambda x, _: (RATE, x), "sample rate"),
