@@ -1,6 +1,7 @@
 """Through PortAudio and a PulseAudio null sink, in real time. tools/check_door.sh runs it."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -87,10 +88,13 @@ def test_enrol_accept_and_reject(room, store, rate, channels):
     assert converse(room, ["identify", *options], STRANGER[3:]) == 1
 
 
+def children(pid):
+    return "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
+
+
 def resident_megabytes(pid):
-    children = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
     own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
-    return own + sum(map(resident_megabytes, children))
+    return own + sum(map(resident_megabytes, children(pid)))
 
 
 def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker, door, store):
@@ -112,6 +116,8 @@ def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker,
         recovers(lambda: room.server.send_signal(signal.SIGCONT))
         print(f"{resident_megabytes(run.pid):.1f} MB resident, with MQTT over TLS")
         assert resident_megabytes(run.pid) <= 80
+        (capture,) = children(run.pid)
+        assert not re.search("libavutil|libglib", Path(f"/proc/{capture}/maps").read_text())  # FFmpeg's
 
         run.send_signal(signal.SIGSTOP)
         time.sleep(3.5)

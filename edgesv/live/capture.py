@@ -67,10 +67,16 @@ def _open(sounddevice: Any, device: dict[str, Any], channel: int | None, rates: 
     raise ValueError(f"cannot open {device['name']!r}: {refusal}")
 
 
-def _unload_probed_plugins() -> None:
-    """PortAudio tries each of ALSA's plugins, and ALSA keeps them loaded: FFmpeg alone takes 11 MB."""
+def _hide_ffmpeg_plugins(wanted: str | None) -> None:
+    """PortAudio tries each of ALSA's plugins, and these two load FFmpeg, 3 MB of which never unloads."""
     with suppress(OSError):
-        ctypes.CDLL("libasound.so.2").snd_config_update_free_global()
+        alsa, plugin = ctypes.CDLL("libasound.so.2"), ctypes.c_void_p()
+        alsa.snd_config_update()
+        settings = ctypes.c_void_p.in_dll(alsa, "snd_config")
+        for name in {"a52", "lavrate"} - {wanted}:
+            key = f"pcm.{name}".encode()
+            if settings and not alsa.snd_config_search(settings, key, ctypes.byref(plugin)):
+                alsa.snd_config_delete(plugin)
 
 
 def _say(out: BinaryIO, **message: object) -> None:
@@ -81,6 +87,7 @@ def _say(out: BinaryIO, **message: object) -> None:
 def _capture(
     out: BinaryIO, wanted: str | None, held: str | None, channel: int | None, rate: int | None, best: int
 ) -> None:
+    _hide_ffmpeg_plugins(wanted)
     try:
         import sounddevice
     except (ImportError, OSError):
@@ -91,7 +98,6 @@ def _capture(
         return
     try:
         device = _find(sounddevice, wanted, held)
-        _unload_probed_plugins()
         native = max(best, round(device["default_samplerate"]))
         stream = _open(sounddevice, device, channel, [rate] if rate else [best, native, 48000, 44100])
         stream.start()
