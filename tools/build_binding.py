@@ -24,6 +24,6 @@ ffi.set_source(
     libraries=["m"],
     # The code that cffi writes is not ours to keep free of warnings.
     extra_compile_args=[*(flag for flag in flags if not flag.startswith("-W")), "-g0"],
+    # cffi sets Py_LIMITED_API itself. At 3.13's level, Python.h would lack headers that cffi 1.17 counts on.
     py_limited_api=True,
-    define_macros=[("Py_LIMITED_API", "0x030D0000")],
 )
