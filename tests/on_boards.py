@@ -32,7 +32,7 @@ def python_on(tmp_path_factory):
     def install(name):
         board, folder = load_board(name), tmp_path_factory.mktemp(name)
         crossbuild(board, folder / "dist", offline=True, extras=["gpio", "mqtt"])
-        return EmulatedPython(board, folder / "dist/offline", folder / "python")
+        return EmulatedPython(board, folder / "dist/offline", folder / "python", "edgesv[gpio,mqtt]")
 
     return install
 

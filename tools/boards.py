@@ -47,7 +47,7 @@ def run_tool(main):
 
 def need(program, packages):
     if not (found := shutil.which(program)):
-        raise BuildError(f"{program} is missing. On Debian 12: sudo apt install {packages}")
+        raise BuildError(f"{program} is missing. On Debian: sudo apt install {packages}")
     return found
 
 
