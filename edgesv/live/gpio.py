@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,33 @@ def _errors(settings: RelaySettings | ButtonSettings) -> Iterator[None]:
         cause = getattr(error, "strerror", None) or error
         # gpiod raises the same for a missing chip and for a name that the chip does not have.
         if isinstance(error, FileNotFoundError) and Path(settings.chip).exists():
-            cause = "it has no such line; `gpioinfo` lists each chip's"
+            cause = "there is no such line; `gpioinfo` lists each chip's"
         raise Error(f"cannot use line {settings.line!r} of {settings.chip!r}: {cause}") from None
+
+
+def _has_line(path: Path, name: str) -> bool:
+    with _gpiod().Chip(str(path)) as chip, suppress(FileNotFoundError):
+        chip.line_offset_from_id(name)
+        return True
+    return False
+
+
+def _on_its_chip[Settings: (RelaySettings, ButtonSettings)](settings: Settings) -> Settings:
+    """Kernels number their chips differently, so a name that the default chip lacks is sought on the rest."""
+    name, default = settings.line, Path(settings.chip)
+    if isinstance(name, int) or settings.chip != type(settings).chip:
+        return settings
+    with _errors(settings):
+        if default.exists() and _has_line(default, name):
+            return settings
+    found = []
+    for path in sorted({path.resolve() for path in default.parent.glob("gpiochip*")}):
+        with _errors(candidate := replace(settings, chip=str(path))):
+            found += [candidate] if _has_line(path, name) else []
+    if len(found) > 1:
+        chips = " and ".join(candidate.chip for candidate in found)
+        raise Error(f"{chips} each have a line {name!r}; choose one with `chip`")
+    return found[0] if found else settings
 
 
 def _request(settings: RelaySettings | ButtonSettings, **options: object) -> Any:
@@ -46,13 +72,15 @@ class Relay:
 
     def __init__(self, settings: RelaySettings) -> None:
         line = _gpiod().line
-        self._settings, self._values = settings, line.Value
+        self._settings, self._values = _on_its_chip(settings), line.Value
         self._lock = threading.RLock()
         self._timer: threading.Timer | None = None
         self._failure: Error | None = None
         self._closed = False
         # The level goes with the request, so the line is never driven the other way first.
-        self._request = _request(settings, direction=line.Direction.OUTPUT, output_value=line.Value.INACTIVE)
+        self._request = _request(
+            self._settings, direction=line.Direction.OUTPUT, output_value=line.Value.INACTIVE
+        )
 
     def pulse(self) -> None:
         with self._lock:
@@ -97,10 +125,10 @@ class Relay:
 class Button:
     def __init__(self, settings: ButtonSettings) -> None:
         line = _gpiod().line
-        self._settings, self._active = settings, line.Value.ACTIVE
+        self._settings, self._active = _on_its_chip(settings), line.Value.ACTIVE
         bias = line.Bias.PULL_UP if settings.active_low else line.Bias.PULL_DOWN
         self._request = _request(
-            settings, direction=line.Direction.INPUT, bias=bias, debounce_period=_DEBOUNCE
+            self._settings, direction=line.Direction.INPUT, bias=bias, debounce_period=_DEBOUNCE
         )
 
     def is_pressed(self) -> bool:
