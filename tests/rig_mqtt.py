@@ -2,13 +2,20 @@
 
 import json
 import signal
+import socket
 import time
-from pathlib import Path
+from contextlib import closing, contextmanager
 
-from doors import Running
+import pytest
+from brokers import HOST
+from doors import Events, Running
 from helpers import CORI, JOHN
 
+from edgesv import Error
 from edgesv.cli import main
+from edgesv.live.broker import probe
+from edgesv.live.config import load_config
+from edgesv.live.mqtt import Mqtt
 
 
 def test_claims_events_discovery_a_restart_a_freeze_and_the_last_will(broker, door, store):
@@ -25,9 +32,8 @@ def test_claims_events_discovery_a_restart_a_freeze_and_the_last_will(broker, do
         client.publish("edgesv/front/claim", "john")
         assert run.events.next("claim")["name"] == "john"
         run.say(JOHN[3])
-        decision = json.loads(seen.next(entity["state_topic"])["text"])
+        decision = next_decision()
         assert (decision["event_type"], decision["unlock"]) == ("accept", True)
-        assert decision["event_type"] in entity["event_types"]
 
         client, late = broker.watch()
         client.publish("end", "")
@@ -97,15 +103,82 @@ def test_a_clean_stop_says_offline(broker, door, store):
         assert seen.next("edgesv/front/status")["text"] == "offline"
 
 
-def test_the_doctor_tells_an_untrusted_broker_and_a_wrong_password(broker, door, store, capsys):
-    def finding(config):
-        main(["doctor", "--json", "--config", config, "--input", str(CORI[3])])
-        return json.loads(capsys.readouterr().out)["findings"][-1]["message"]
+@contextmanager
+def connection(config):
+    events = Events()
+    with closing(Mqtt(load_config(config).mqtt, print, events.put)) as mqtt:
+        mqtt.start()
+        yield mqtt, events
 
-    assert finding(broker.config(store)).startswith("logged in")
-    assert "certificate verify failed" in finding(broker.config(store, ""))
-    plain = Path(broker.config(store, ""))
-    plain.write_text(plain.read_text().replace("tls = true", ""))
-    assert "`tls`" in finding(str(plain))
-    (broker.folder / "password").write_text("wrong")
-    assert "Not authorized" in finding(broker.config(store))
+
+def test_home_assistants_entity_is_never_left_showing_a_decision(broker, store):
+    def shown():
+        event = json.loads(seen.next(entity["state_topic"])["text"])
+        assert event["event_type"] in entity["event_types"]
+        return event["event_type"], event["unlock"]
+
+    _, seen = broker.watch()
+    with connection(broker.config(store)) as (mqtt, events):
+        entity = json.loads(seen.next("homeassistant/event/edgesv_front/config")["text"])
+        assert shown() == ("idle", False)
+        assert seen.next(entity["availability_topic"])["text"] == "online"
+        events.next("mqtt_connected")
+        for outcome in "accept", "reject", "retry":
+            mqtt.publish({"event": "decision", "outcome": outcome, "unlock": outcome == "accept"})
+            assert [shown(), shown()] == [(outcome, outcome == "accept"), ("idle", False)]
+
+
+def test_no_address_but_the_brokers_is_needed(broker, store, monkeypatch):
+    """The unit's IPAddressAllow names no other. on_system.py tries that for real."""
+    reached, connect = set(), socket.socket.connect
+    monkeypatch.setattr(socket.socket, "connect", lambda own, to: reached.add(to) or connect(own, to))
+    with connection(config := broker.config(store)) as (_, events):
+        events.next("mqtt_connected")
+    probe(load_config(config).mqtt)
+    assert reached == {(HOST, broker.port)}
+
+
+def test_the_doctor_logs_in_under_a_home_made_authority(broker, door, store, capsys):
+    main(["doctor", "--json", "--config", broker.config(store), "--input", str(CORI[3])])
+    assert json.loads(capsys.readouterr().out)["findings"][-1]["message"].startswith("logged in")
+
+
+def edit(old, new, name="door.toml"):
+    def change(broker):
+        (path := broker.folder / name).write_text(path.read_text().replace(old, new))
+
+    return change
+
+
+def misname(broker):
+    broker.restart_with(f"listener {broker.port} 127.0.0.3", "certfile signed", "keyfile key")
+    edit(HOST, "127.0.0.3")(broker)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (edit('ca_file = "cert"', ""), "certificate verify failed: unable to get local issuer"),
+        (misname, "not valid for '127.0.0.3'"),
+        (lambda broker: [edit(line, "")(broker) for line in ("tls = true", 'ca_file = "cert"')], "`tls`"),
+        (lambda broker: broker.restart_with("cafile cert", "require_certificate true"), "`cert_file`"),
+        (edit("pass", "wrong", "password"), "Not authorized"),
+        (lambda broker: broker.stop(), "Connection refused"),
+    ],
+    ids=["untrusted", "misnamed", "no tls", "no certificate", "wrong password", "no broker"],
+)
+def test_the_loop_and_the_doctor_say_why_they_cannot_log_in(broker, store, spoil, cause):
+    config = broker.config(store)
+    spoil(broker)
+    with connection(config) as (_, events):
+        assert cause in events.next("mqtt_lost")["message"]
+    with pytest.raises(Error, match=cause):
+        probe(load_config(config).mqtt)
+
+
+def test_an_earlier_cause_does_not_hide_a_later_one(broker, store):
+    broker.stop()
+    with connection(broker.config(store, "")) as (_, events):
+        assert "Connection refused" in events.next("mqtt_lost")["message"]
+        broker.start()
+        assert "certificate verify failed" in events.next("mqtt_lost")["message"]

@@ -2,21 +2,25 @@
 
 import queue
 import ssl
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 from ..errors import Error
 from .config import MqttSettings, read_text
 
-KEEPALIVE_SECONDS = 10
-
-
-def port(settings: MqttSettings) -> int:
-    return settings.port or (8883 if settings.tls else 1883)
+_KEEPALIVE_SECONDS = 10
+_POLL_SECONDS = 0.05  # the longest that a packet waits to be sent
 
 
 def _tls(settings: MqttSettings) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.ca_file:
+            # Home-made authorities lack extensions that RFC 5280 asks for. Chain, name and dates still count.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if settings.cert_file:
             context.load_cert_chain(settings.cert_file, settings.key_file, password="")
     except OSError as error:
@@ -39,20 +43,64 @@ def new_client(settings: MqttSettings, name: str) -> Any:
     return client
 
 
+class Session:
+    """Keeps a client logged in, on a thread. `on_lost` gets the cause each time that it fails or ends."""
+
+    def __init__(self, client: Any, on_login: Callable[[], object], on_lost: Callable[[str], object]) -> None:
+        self._client, self._on_login, self._on_lost = client, on_login, on_lost
+        self._logged_in, self._refusal, self._fault = False, "", ""
+        # `loop_start` would wake its thread through TCP on loopback, and hang where the unit blocks that.
+        self._thread = threading.Thread(
+            target=client.loop_forever, args=(_POLL_SECONDS, True), name="mqtt", daemon=True
+        )
+        client.on_socket_register_write = lambda *_: None  # with one, other threads only queue their packets
+        client.on_connect = self._on_connect
+        client.on_connect_fail = lambda *_: on_lost(f"cannot connect: {sys.exception()}")
+        client.on_disconnect = self._on_disconnect
+        client.on_log = self._on_log
+
+    def start(self, settings: MqttSettings) -> None:
+        port = settings.port or (8883 if settings.tls else 1883)
+        self._client.connect_async(settings.host, port, _KEEPALIVE_SECONDS, clean_start=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._client.disconnect()
+        self._thread.join(1)
+
+    def _on_connect(self, _client: object, _data: object, _flags: object, reason: Any, _: object) -> None:
+        if reason.is_failure:
+            self._refusal = f"the broker refused: {reason}"
+        else:
+            self._logged_in = True
+            self._on_login()
+
+    def _on_log(self, _client: object, _data: object, level: int, text: str) -> None:
+        from paho.mqtt.enums import LogLevel
+
+        # paho tells of a socket's error nowhere else, and TLS 1.3 refuses a client's certificate that way.
+        if level == LogLevel.MQTT_LOG_ERR:
+            self._fault = self._fault or text
+
+    def _on_disconnect(self, _client: object, _data: object, _flags: object, reason: Any, _: object) -> None:
+        if self._logged_in:
+            cause = f"the connection ended: {self._fault or reason}"
+        else:
+            advice = "check `port`, `tls` and `cert_file`"
+            cause = self._refusal or f"the broker did not answer ({self._fault or reason}); {advice}"
+        self._logged_in, self._refusal, self._fault = False, "", ""
+        self._on_lost(cause)
+
+
 def probe(settings: MqttSettings) -> str:
     """Logs in under a client name of its own, so that a running door stays connected."""
     answers: queue.Queue[str | None] = queue.Queue()
-    client = new_client(settings, "")
-    client.on_connect = lambda _c, _d, _f, reason, _p: answers.put(str(reason) if reason.is_failure else None)
-    client.on_disconnect = lambda *_: answers.put("it closed the connection; check `port` and `tls`")
-    try:
-        client.connect(settings.host, port(settings))
-        client.loop_start()
-        refusal = answers.get(timeout=KEEPALIVE_SECONDS)
-    except (OSError, queue.Empty) as error:
-        refusal = str(error) or "no answer"
-    client.disconnect()
-    client.loop_stop()
+    with closing(Session(new_client(settings, ""), lambda: answers.put(None), answers.put)) as session:
+        session.start(settings)
+        try:
+            refusal = answers.get(timeout=_KEEPALIVE_SECONDS)
+        except queue.Empty:
+            refusal = "no answer"
     if refusal:
         raise Error(f"cannot log in to {settings.host!r}: {refusal}")
     return f"logged in to {settings.host!r}"

@@ -10,13 +10,15 @@ from contextlib import suppress
 from typing import Any
 
 from .. import __version__
-from .broker import KEEPALIVE_SECONDS, new_client, port
+from .broker import Session, new_client
 from .config import MqttSettings
 from .mqtt_claims import RENEW_SECONDS, MqttClaims
 from .sources import Event
 
 _FRESH_SECONDS = 2
 _MAX_WAITING = 64
+# Home Assistant shows an entity's last event again after any outage, so that is never left to be a decision.
+_IDLE = {"event_type": "idle", "unlock": False}
 
 
 def discovery(settings: MqttSettings) -> tuple[str, dict[str, object]]:
@@ -25,8 +27,8 @@ def discovery(settings: MqttSettings) -> tuple[str, dict[str, object]]:
     return f"{settings.discovery_prefix}/event/{unique}/config", {
         "name": "Voice",
         "unique_id": unique,
-        "state_topic": f"edgesv/{settings.id}/decision",
-        "event_types": ["accept", "reject", "retry"],
+        "state_topic": f"edgesv/{settings.id}/entity",
+        "event_types": ["accept", "reject", "retry", _IDLE["event_type"]],
         "availability_topic": f"edgesv/{settings.id}/status",
         "origin": {"name": "edgesv", "sw_version": __version__},
         "device": {
@@ -46,7 +48,7 @@ class Mqtt:
     ) -> None:
         self._settings, self._report = settings, report
         self._topic = f"edgesv/{settings.id}"
-        self._state: Event = {}
+        self._causes: set[str] = set()  # those reported since the last login
         self._waiting: queue.Queue[tuple[float, Event] | None] = queue.Queue()
         self._sender = threading.Thread(target=self._send_events, daemon=True)
         self._client = client = new_client(settings, f"edgesv-{settings.id}")
@@ -54,15 +56,11 @@ class Mqtt:
         client.reconnect_delay_set(1, 4)
         client.max_queued_messages_set(_MAX_WAITING)
         client.on_socket_open = self._on_socket_open
-        client.on_connect = self._on_connect
-        client.on_connect_fail = lambda *_: self._lost("cannot reach the broker, or TLS failed")
-        client.on_disconnect = lambda *_: self._lost("the connection ended")
+        self._session = Session(client, self._on_login, self._on_lost)
         self._claims = MqttClaims(client, f"{self._topic}/claim", claim, report)
 
     def start(self) -> None:
-        settings = self._settings
-        self._client.connect_async(settings.host, port(settings), KEEPALIVE_SECONDS, clean_start=True)
-        self._client.loop_start()
+        self._session.start(self._settings)
         self._sender.start()
 
     def publish(self, event: Event) -> None:
@@ -83,8 +81,7 @@ class Mqtt:
                     break
                 self._send(*waiting)
         self._set_status("offline", time.monotonic() + 1)
-        self._client.disconnect()
-        self._client.loop_stop()
+        self._session.close()
 
     def _send(self, deadline: float, event: Event) -> None:
         # A frozen broker would take an accept from its socket whenever it woke, so it must answer first.
@@ -96,6 +93,12 @@ class Mqtt:
             if "outcome" in event:
                 decision = {"event_type": event["outcome"], **event}
                 self._client.publish(f"{self._topic}/decision", json.dumps(decision))
+                self._show(decision, _IDLE)
+
+    def _show(self, *events: Event) -> None:
+        if self._settings.home_assistant:
+            for event in events:
+                self._client.publish(f"{self._topic}/entity", json.dumps(event))
 
     def _set_status(self, status: str, deadline: float) -> bool:
         """Whether the broker confirmed it in time."""
@@ -110,22 +113,18 @@ class Mqtt:
         with suppress(AttributeError, OSError):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * _FRESH_SECONDS)
 
-    def _on_connect(self, client: Any, _data: object, _flags: object, reason: Any, _: object) -> None:
-        if reason.is_failure:
-            self._lost(f"the broker refused: {reason}")
-            return
+    def _on_login(self) -> None:
         if self._settings.claims:
             self._claims.subscribe()
         if self._settings.home_assistant:
             topic, payload = discovery(self._settings)
-            client.publish(topic, json.dumps(payload), retain=True)
-        client.publish(f"{self._topic}/status", "online", qos=1, retain=True)
-        self._change(Event(event="mqtt_connected"))
+            self._client.publish(topic, json.dumps(payload), retain=True)
+        self._show(_IDLE)  # the connection may have broken just after a decision
+        self._client.publish(f"{self._topic}/status", "online", qos=1, retain=True)
+        self._causes.clear()
+        self._report(Event(event="mqtt_connected"))
 
-    def _lost(self, message: str) -> None:
-        if self._state.get("event") != "mqtt_lost":
-            self._change(Event(event="mqtt_lost", message=message))
-
-    def _change(self, state: Event) -> None:
-        self._state = state
-        self._report(state)
+    def _on_lost(self, cause: str) -> None:
+        if cause not in self._causes:
+            self._causes.add(cause)
+            self._report(Event(event="mqtt_lost", message=cause))
