@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,9 @@ from doors import Running, pcm, wait_until
 from helpers import CORI, JOHN, RATE, STRANGER, read
 
 from edgesv.cli import main
+from edgesv.live.config import MicrophoneSettings
+from edgesv.live.microphone import Microphone
+from edgesv.live.sources import Block
 
 RECOVERY_SECONDS = 5
 
@@ -127,6 +131,14 @@ def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker,
         room.server.send_signal(signal.SIGSTOP)
         run.terminate()
         assert run.wait(20) == 0
+
+
+def test_a_block_tells_when_it_was_recorded(room, door):
+    room.start()
+    before = time.monotonic()
+    with closing(Microphone(MicrophoneSettings(), door.frontend, persist=False).listen()) as source:
+        block = next(item for item in source if isinstance(item, Block))
+    assert before < block.recorded_at < time.monotonic()
 
 
 def test_another_microphone_never_stands_in(room, door, store, capsys):

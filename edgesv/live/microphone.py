@@ -110,7 +110,7 @@ class Microphone:
                 if not (swing := np.ptp(samples)) < _ABSURD:
                     raise _Lost("the microphone gives samples that are not sound")
                 flat = 0 if swing else flat + frames
-                yield Block(samples, rate, gap)
+                yield Block(samples, rate, gap, read_at)
                 gap = False
             data = yield from _read(pipe, size, _STALL_SECONDS)
         raise _Lost("the microphone gives only digital silence; is it muted, or on another channel?")
