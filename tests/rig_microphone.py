@@ -1,10 +1,12 @@
 """Through PortAudio and a PulseAudio null sink, in real time. tools/check_door.sh runs it."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,9 @@ from doors import Running, pcm, wait_until
 from helpers import CORI, JOHN, RATE, STRANGER, read
 
 from edgesv.cli import main
+from edgesv.live.config import MicrophoneSettings
+from edgesv.live.microphone import Microphone
+from edgesv.live.sources import Block
 
 RECOVERY_SECONDS = 5
 
@@ -87,10 +92,13 @@ def test_enrol_accept_and_reject(room, store, rate, channels):
     assert converse(room, ["identify", *options], STRANGER[3:]) == 1
 
 
+def children(pid):
+    return "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
+
+
 def resident_megabytes(pid):
-    children = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
     own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
-    return own + sum(map(resident_megabytes, children))
+    return own + sum(map(resident_megabytes, children(pid)))
 
 
 def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker, door, store):
@@ -112,6 +120,8 @@ def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker,
         recovers(lambda: room.server.send_signal(signal.SIGCONT))
         print(f"{resident_megabytes(run.pid):.1f} MB resident, with MQTT over TLS")
         assert resident_megabytes(run.pid) <= 80
+        (capture,) = children(run.pid)
+        assert not re.search("libavutil|libglib", Path(f"/proc/{capture}/maps").read_text())  # FFmpeg's
 
         run.send_signal(signal.SIGSTOP)
         time.sleep(3.5)
@@ -121,6 +131,14 @@ def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker,
         room.server.send_signal(signal.SIGSTOP)
         run.terminate()
         assert run.wait(20) == 0
+
+
+def test_a_block_tells_when_it_was_recorded(room, door):
+    room.start()
+    before = time.monotonic()
+    with closing(Microphone(MicrophoneSettings(), door.frontend, persist=False).listen()) as source:
+        block = next(item for item in source if isinstance(item, Block))
+    assert before < block.recorded_at < time.monotonic()
 
 
 def test_another_microphone_never_stands_in(room, door, store, capsys):
