@@ -5,7 +5,17 @@
 #define LEAST_OWN_FIT 1.f
 #define USUAL_PHRASE 0.45f /* the match of an attempt near the threshold */
 #define USUAL_FRAMES 230.f /* of speech in a long phrase, or in a sentence */
-#define VOICE_ALIKE 0.08f  /* of the network's term: most strangers are below it */
+#define VOICE_ALIKE 0.19f  /* of the network's term: nearly all strangers are below it */
+#define LEAST_WORD 0.19f   /* the match of the word that is heard least; a quarter more in quiet */
+#define MOST_MISPLACED 0.21f
+#define MOST_SPARE_STEPS 10
+#define HANDICAP 3.f         /* in the network's weight: the other terms rise too, and the measure errs low */
+#define STRANGERS_SCORE -1.f /* most are below it, and few residents even in noise */
+#define DROWNING_SNR 12.f    /* decibels */
+#define NOISY_SNR 16.f       /* decibels */
+#define NOISY_CLARITY 16.f   /* decibels */
+/* The most that ordinary doors give, which the weights allow for. Short phrases are measured less surely. */
+static const float USUAL_SAMENESS[] = {[ESV_PHRASE_MODE] = 0.15f, [ESV_FREE_MODE] = 0.11f};
 
 int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
                       int32_t chosen[ESV_SHORTLIST]) {
@@ -65,18 +75,29 @@ static float quietness(const esv_evidence *evidence) {
     return esv_clamp(3 * evidence->terms[ESV_TERM_CLARITY], 0, 1);
 }
 
-static void conclude(const esv_door *door, esv_evidence *evidence) {
-    float *terms = evidence->terms;
-    terms[ESV_TERM_QUIET_MIXTURE] = quietness(evidence) * terms[ESV_TERM_MIXTURE];
-    terms[ESV_TERM_QUIET_PHRASE] =
-        door->mode == ESV_PHRASE_MODE ? quietness(evidence) * (terms[ESV_TERM_PHRASE] - USUAL_PHRASE) : 0;
-    evidence->score = esv_kernels_plain.dot(door->fusion.weights, terms, ESV_TERM_COUNT);
+static bool is_the_phrase(const esv_door *door, const esv_phrase_match *phrase, float quiet) {
+    return phrase->likeness >= door->fusion.least_phrase * (1 + 0.2f * quiet) &&
+           phrase->weakest >= LEAST_WORD * (1 + 0.25f * quiet) && phrase->misplaced <= MOST_MISPLACED;
+}
+
+static void conclude(const esv_door *door, const esv_take *take, const esv_phrase_match *phrase,
+                     esv_evidence *evidence) {
+    const float *weights = door->fusion.weights;
+    float *terms = evidence->terms, quiet = quietness(evidence);
+    bool checks_phrase = door->mode == ESV_PHRASE_MODE;
+    terms[ESV_TERM_QUIET_MIXTURE] = quiet * terms[ESV_TERM_MIXTURE];
+    terms[ESV_TERM_QUIET_PHRASE] = checks_phrase ? quiet * (terms[ESV_TERM_PHRASE] - USUAL_PHRASE) : 0;
+    float usual = USUAL_SAMENESS[door->mode], sameness = take->sameness < usual ? 0 : take->sameness - usual;
+    evidence->handicap = HANDICAP * fabsf(weights[ESV_TERM_NETWORK]) * sameness;
+    evidence->score = esv_kernels_plain.dot(weights, terms, ESV_TERM_COUNT) - evidence->handicap;
     evidence->veto = ESV_ACCEPT;
-    float least_phrase = door->fusion.least_phrase * (1 + 0.2f * quietness(evidence));
-    if (door->mode == ESV_PHRASE_MODE && !(terms[ESV_TERM_PHRASE] >= least_phrase)) {
-        bool stranger = door->fusion.weights[ESV_TERM_NETWORK] > 0 && terms[ESV_TERM_NETWORK] < VOICE_ALIKE;
+    if (checks_phrase && !is_the_phrase(door, phrase, quiet)) {
+        bool stranger = weights[ESV_TERM_NETWORK] > 0 && terms[ESV_TERM_NETWORK] < VOICE_ALIKE;
         evidence->veto = stranger ? ESV_DIFFERENT_VOICE : ESV_WRONG_PHRASE;
     }
+    evidence->drowned = take->snr < (evidence->score > STRANGERS_SCORE ? NOISY_SNR : DROWNING_SNR) ||
+                        take->clarity < NOISY_CLARITY;
+    evidence->teaches = !evidence->veto && phrase->spare <= MOST_SPARE_STEPS;
 }
 
 esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_person *const *people,
@@ -103,9 +124,11 @@ esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_per
         float left = esv_door_whiten(door, people[i]->direction, people[i]->length, known);
         terms[ESV_TERM_DISCOUNT] = 1 - esv_clamp(left, 0.4f, 1);
         terms[ESV_TERM_NETWORK] = ubm->kernels->dot(heard, known, ESV_EMBEDDING);
-        terms[ESV_TERM_PHRASE] = steps ? esv_match_phrase(ubm->kernels, people[i], steps, &work) : 0;
+        esv_phrase_match phrase = {0};
+        if (steps) phrase = esv_match_phrase(ubm->kernels, people[i], steps, &work);
+        terms[ESV_TERM_PHRASE] = phrase.likeness;
         describe_trial(door->mode, take, people[i], terms);
-        conclude(door, &evidence[i]);
+        conclude(door, take, &phrase, &evidence[i]);
         if (!isfinite(evidence[i].score)) return ESV_NOT_FINITE;
     }
     return ESV_OK;

@@ -81,6 +81,9 @@ typedef struct {
     int32_t frames;
     float clarity;                  /* decibels over the noise floor */
     float embedding[ESV_EMBEDDING]; /* the network's, of length 1; zeros without one */
+    const int32_t *times;           /* of the frames, in frames from the recording's start */
+    float snr;                      /* decibels of power over the noise's */
+    float sameness;                 /* the cosine that two strangers' embeddings would have in such audio */
 } esv_segment;
 
 typedef enum {
@@ -91,7 +94,10 @@ typedef enum {
     ESV_HEARD_NARROW_BAND, /* the upper bands are empty, as in upsampled telephone audio */
     ESV_HEARD_TOO_NOISY,
     ESV_HEARD_CLIPPED,
-    ESV_HEARD_BAD_SAMPLES
+    ESV_HEARD_BAD_SAMPLES,
+    ESV_HEARD_WRONG_RATE, /* too slow and deep, or too fast and high: the rate or the channels are misread */
+    ESV_HEARD_DISTORTED,  /* by a whine, music, a filter or gaps, so far that all voices sound alike */
+    ESV_HEARD_KIND_COUNT
 } esv_heard;
 
 size_t esv_stream_size(const esv_frontend *frontend);
@@ -106,6 +112,10 @@ esv_status esv_stream_finish(esv_stream *stream, esv_segment *segment);
 int32_t esv_stream_progress(esv_stream *stream);
 /* How far the closed segments' speech stands over the noise, in decibels: for choosing a channel. */
 float esv_stream_clarity(const esv_stream *stream);
+/* Their frames that are a voice, whether or not it can be scored. */
+int32_t esv_stream_voice(const esv_stream *stream);
+/* Its power over that of the noise, in decibels. NaN if there was no voice. */
+float esv_stream_snr(const esv_stream *stream);
 /* Whether the closed segments hold `min_frames` of speech, and if not, why. Act on no score unless
  * this is ESV_HEARD_SPEECH. */
 esv_heard esv_stream_heard(const esv_stream *stream, int32_t min_frames);
@@ -263,11 +273,16 @@ esv_status esv_take_init(esv_take *take, size_t bytes, const esv_gmm *ubm);
 /* An empty segment adds nothing. */
 void esv_take_add(esv_take *take, const esv_segment *segment);
 
-/* Whether two takes come from one recording, perhaps trimmed, scaled or encoded again. */
+/* Not 0 if two takes come from one recording, perhaps trimmed, scaled or encoded again: how many of three
+ * probes, spread over `take`, are found in `other`. */
 int32_t esv_is_copy(const esv_take *take, const esv_take *other);
 
 /* What the functions below borrow during a call. It may be the memory of a stream that has finished. */
 size_t esv_work_size(const esv_gmm *ubm);
+
+/* Whether two takes share any stretch of one recording, give or take the noise: a prompt that the door plays.
+ * Neither may be enrolled or learnt, or whoever speaks after that prompt would match. */
+int32_t esv_shares_playback(const esv_take *take, const esv_take *other, void *work);
 
 /* A person and a site are plain little-endian records, fit to store. Each starts as zeros. A person's
  * first ESV_EMBEDDING floats are their direction: all that esv_shortlist and esv_same_voice need. */
@@ -311,6 +326,9 @@ typedef struct {
     float score;
     int32_t veto; /* an esv_verdict that holds whatever the score; ESV_ACCEPT for none */
     float terms[ESV_TERM_COUNT];
+    float handicap;  /* taken off the score, for audio in which all voices sound more alike */
+    int32_t drowned; /* a refusal is more likely the audio's doing than the speaker's: ask again */
+    int32_t teaches; /* it holds the person's speech and nothing else, so an accept may be learnt */
 } esv_evidence;
 
 esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_person *const *people,

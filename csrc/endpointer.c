@@ -24,6 +24,7 @@ enum {
 #define FAINT 0.003f      /* of the loudest syllable: an echo, or the room's small noises */
 #define LOUD_DECAY 0.99f  /* a frame, so that a slammed door does not hide what follows it */
 #define STEADY_FLOOR 0.8f /* of a steady sound's mean: about where its minima lie */
+#define LAG 100.f         /* of a block's mean: how far the smoothed energy may stay above it */
 #define SMOOTHING 0.06f
 #define PEAK_SMOOTHING 0.2f
 
@@ -190,6 +191,8 @@ static void end_block(esv_endpointer *e) {
             floor = least(floor, *minimum);
         }
         e->floor[band] = floor;
+        /* Or a buzzer that became the floor would hide the words after it. */
+        e->smooth[band] = least(e->smooth[band], LAG * sums_ago(e, 1)[band] / (STEP * BLOCK_STEPS));
     }
     memset(sums_ago(e, 0), 0, sizeof e->sums[0]);
 }

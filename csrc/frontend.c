@@ -2,6 +2,7 @@
 #include "internal.h"
 
 enum { MIN_FRAME_LENGTH = 64, MIN_BANDS = 8, MIN_SEGMENT_FRAMES = 200 };
+enum { EAR_LOW_HZ = 60, EAR_HIGH_HZ = 7600 };
 
 size_t esv_frontend_size(const esv_frontend_settings *s) {
     bool valid = esv_within(s->sample_rate, 4000, 48000) &&
@@ -50,6 +51,27 @@ static void fill_bands(esv_frontend *frontend) {
     }
 }
 
+/* In the mel scale. */
+static double band_centre(double low_hz, double high_hz, int bands, double band) {
+    return mel(low_hz) + (mel(high_hz) - mel(low_hz)) * (band + 1) / (bands + 1);
+}
+
+static void fill_centres(esv_frontend *frontend) {
+    const esv_frontend_settings *s = &frontend->settings;
+    double first = band_centre(s->low_hz, s->high_hz, s->bands, 0), emphasis = s->preemphasis;
+    double spacing = band_centre(s->low_hz, s->high_hz, s->bands, 1) - first;
+    for (int band = 0; band < s->bands; band++) {
+        double turn = 2 * ESV_PI * 700 * expm1(first + band * spacing) / s->sample_rate;
+        frontend->unemphasis[band] = (float)(1 / (1 + emphasis * emphasis - 2 * emphasis * cos(turn)));
+    }
+    for (int band = 0; band < ESV_EAR_BANDS; band++) {
+        double place = (band_centre(EAR_LOW_HZ, EAR_HIGH_HZ, ESV_EAR_BANDS, band) - first) / spacing;
+        frontend->ear_places[band] = esv_clamp((float)place, 0, (float)s->bands - 1);
+    }
+    frontend->has_ear_bands =
+        s->bands == ESV_EAR_BANDS && s->low_hz == EAR_LOW_HZ && s->high_hz == EAR_HIGH_HZ;
+}
+
 static void fill_dct(esv_frontend *frontend) {
     int bands = frontend->settings.bands, cepstra = frontend->settings.cepstra;
     for (int band = 0; band < bands; band++)
@@ -75,6 +97,7 @@ esv_status esv_frontend_init(esv_frontend *frontend, size_t bytes, const esv_fro
     while (frontend->fft_size < settings->frame_length) frontend->fft_size *= 2;
     fill_fft(frontend);
     fill_bands(frontend);
+    fill_centres(frontend);
     fill_dct(frontend);
     return ESV_OK;
 }

@@ -30,7 +30,6 @@
 enum {
     ESV_BATCH = 16,       /* frames that go through the FFT together, whatever the vector width */
     ESV_FLOOR_BLOCK = 10, /* frames that share an estimate of the noise floor */
-    ESV_WIDE_BANDS = 4,   /* that outline the spectrum */
     ESV_MAX_TOP = 16,
     ESV_PANEL = 16,      /* columns that a packed matrix keeps together, on every CPU */
     ESV_PAIR_TILE = 8,   /* rows of a tile in 16 bits: the Gaussians that are packed together */
@@ -86,24 +85,44 @@ typedef struct {
     uint8_t *speech;
 } esv_spectrogram;
 
-/* A recording's extremes, and how many samples lie near them. */
+/* What speech detection measured. */
 typedef struct {
-    float low, high, counted_range, near;
+    float clarity;      /* decibels over the floor, on average over the speech's frames and bands */
+    float power, noise; /* of a frame of speech, and of one around it */
+    int others;         /* frames that stand out, and are no voice */
+} esv_levels;
+
+/* The range of some samples, and how many of them lie near its ends. */
+typedef struct {
+    float range, near;
 } esv_peaks;
 
 enum { ESV_NETWORK_WORK = 12320 }; /* floats */
+
+typedef enum { ESV_SLOW, ESV_FAST, ESV_MIRRORED, ESV_FAULTS } esv_fault;
+enum {
+    ESV_EAR_BANDS = 64,
+    ESV_EAR_FIRST = 64,
+    ESV_EAR_HIDDEN = 48,
+    ESV_EAR_MARGIN = 8,  /* rows on each side of the pairs */
+    ESV_EAR_WORK = 3760, /* floats, besides those rows */
+    ESV_EAR_WEIGHTS = 43541,
+    ESV_SAMENESS_WEIGHTS = 22721
+};
+extern const float esv_ear_weights[ESV_EAR_WEIGHTS], esv_sameness_weights[ESV_SAMENESS_WEIGHTS];
 
 typedef struct {
     const char *name;
     int lanes; /* floats in a vector */
     bool (*bounded)(const float *values, size_t count, float limit);
-    void (*watch_peaks)(esv_peaks *peaks, const float *samples, int count);
+    esv_peaks (*find_peaks)(const float *samples, int count);
     float (*dot)(const float *a, const float *b, int count);
     void (*add_scaled)(float *sums, float scale, const float *values, int count);
     void (*pack_bytes)(const float *values, int rows, int columns, const float *centre, const float *scales,
                        int8_t *bytes);
     void (*unpack_bytes)(const int8_t *bytes, int rows, int columns, const float *centre, const float *scales,
                          float *values);
+    float (*extend_runs)(float *sums, const float *values, int count, float cost);
     int (*arg_max)(const float *values, float sign, const float *offsets, int count);
     void (*inner_products)(const float *a, int a_rows, const float *b, int b_rows, int length, float *out,
                            int out_step);
@@ -111,12 +130,13 @@ typedef struct {
     float (*make_pairs)(float *values, int words);
     void (*gram_matrix)(const float *rows, int count, int length, float *work, float *gram);
     void (*band_energies)(const esv_frontend *frontend, const float *samples, float *work, float *rows);
-    float (*find_speech)(const esv_frontend_settings *settings, const esv_spectrogram *spectrogram,
-                         float *work);
+    void (*find_voice)(const esv_frontend *frontend, const esv_spectrogram *spectrogram, float *work,
+                       float *faults);
+    esv_levels (*find_speech)(const esv_frontend *frontend, const esv_spectrogram *spectrogram, float *work);
     void (*mean_speech)(const esv_spectrogram *spectrogram, float *means);
-    esv_heard (*classify_sound)(const esv_spectrogram *spectrogram, const float *means, float *work);
     void (*take_logarithms)(const esv_frontend *frontend, const esv_spectrogram *spectrogram,
                             const float *means);
+    float (*measure_sameness)(const esv_spectrogram *logarithms, const float *means, int frames, float *work);
     void (*embed)(const float *network, const esv_spectrogram *logarithms, float *work, float *embedding);
     void (*make_features)(const esv_frontend *frontend, const esv_spectrogram *spectrogram,
                           const float *means, float *work);
@@ -141,6 +161,9 @@ struct esv_frontend {
     uint16_t slot[ESV_MAX_FFT / 2];                /* where the FFT leaves each bin */
     uint16_t slope_end[ESV_MAX_BANDS + ESV_BATCH]; /* the first bin past each band's peak; then zeros */
     float dct[ESV_MAX_BANDS * (ESV_MAX_DIMS / 2)]; /* bands x cepstra */
+    float unemphasis[ESV_MAX_BANDS];               /* turns a band's energy back into the sound's own */
+    float ear_places[ESV_EAR_BANDS];               /* where each of the ear's bands lies among these */
+    bool has_ear_bands;
 };
 
 /* The arrays follow the struct. Offsets, in floats from its start, keep it valid after a byte copy. */

@@ -13,16 +13,16 @@ enum {
     ESV_OUTLINE_FRAMES = 4,
     ESV_OUTLINE_DIMS = 32,
     ESV_OUTLINE_STEPS = 96,
-    ESV_OUTLINE_ROWS = 12, /* steps that are compared at once */
+    ESV_TAKE_STEPS = ESV_TAKE_FRAMES / ESV_OUTLINE_FRAMES,
     ESV_TRIANGLE = ESV_EMBEDDING * (ESV_EMBEDDING + 1) / 2
 };
 #define ESV_TAKE_SCALE 24.f /* steps of a take's features in one standard deviation */
 
 struct esv_take {
     const esv_gmm *ubm;
-    int kept;                       /* frames in `features` */
-    float frames, clarity;          /* of all the speech */
-    float embedding[ESV_EMBEDDING]; /* the sum of the segments', by their frames */
+    int kept;                             /* frames in `features` */
+    float frames, clarity, snr, sameness; /* of all the speech */
+    float embedding[ESV_EMBEDDING];       /* the sum of the segments', by their frames */
     int8_t features[];
 };
 
@@ -50,14 +50,23 @@ struct esv_door {
 };
 enum { ESV_DOOR_BYTES = (sizeof(struct esv_door) + 63) / 64 * 64 };
 
-/* How esv_work_size bytes are shared out. */
+/* How esv_work_size bytes are shared out. The last three overlap the first three and `align`. */
 typedef struct {
-    float *stats, *voice, *block, *posteriors, *align, *outline, *pattern, *likeness;
+    float *stats, *voice, *block, *posteriors, *align, *outline, *pattern, *likeness, *earned;
     uint16_t *gaussians;
     size_t floats;
 } esv_work;
 
 esv_work esv_share_work(const esv_gmm *ubm, void *memory);
+
+enum { ESV_FLUTTER_DIMS = 32, ESV_FLUTTER_ROWS = 12 /* frames that are compared at once */ };
+
+/* The same bytes, as esv_shares_playback uses them. */
+typedef struct {
+    float theirs[ESV_FLUTTER_DIMS][ESV_TAKE_FRAMES], own[ESV_FLUTTER_ROWS][ESV_FLUTTER_DIMS];
+    float likeness[ESV_FLUTTER_ROWS][ESV_TAKE_FRAMES];
+    float earned[2 * ESV_TAKE_FRAMES]; /* by lag */
+} esv_playback_work;
 
 static inline int esv_stats_count(const esv_gmm *ubm) { return ubm->components * (ubm->dims + 1); }
 
@@ -66,8 +75,17 @@ esv_alignment esv_take_block(const esv_take *take, int first, const esv_work *wo
 void esv_take_direction(const esv_take *take, float *direction);
 /* Writes the take's outline, one row of length 1 for each step, and returns their number. */
 int esv_take_outline(const esv_take *take, float *outline);
-/* From 0 to 1: how well the outline in the work area follows the person's. */
-float esv_match_phrase(const esv_kernels *kernels, const esv_person *person, int steps, const esv_work *work);
+
+typedef struct {
+    float likeness;  /* from 0 to 1 */
+    float weakest;   /* that of the word that is heard least */
+    float misplaced; /* how much better a syllable fits another place in the phrase than its own */
+    int spare;       /* steps before and after the phrase */
+} esv_phrase_match;
+
+/* How well the outline in the work area follows the person's. */
+esv_phrase_match esv_match_phrase(const esv_kernels *kernels, const esv_person *person, int steps,
+                                  const esv_work *work);
 
 void esv_kept_embedding(const esv_person *person, int take, float *embedding);
 /* Checks the record, and writes its statistics. */

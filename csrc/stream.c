@@ -3,22 +3,40 @@
 
 enum {
     PAUSE_MARGIN = 25,      /* frames of a long pause that are kept on each side of speech */
+    MIN_WORD = 20,          /* frames */
     MIN_SEGMENT_SPEECH = 50 /* fewer frames can be neither normalised nor told from noise */
 };
 
 #define MIN_CLARITY 12.5f   /* decibels */
+#define DROWNING_SNR 10.f   /* decibels: under this, little speech is the noise's doing */
+#define MAX_SNR 60.f        /* decibels */
 #define MAX_NEAR_PEAKS 0.4f /* of the samples of speech */
+#define LOUDEST 0.8f        /* of the widest range: a frame under this cannot have been clipped */
+#define MIN_TREBLE 4e-5f
+#define MAX_SAMENESS 0.33f
+/* The logarithm of the odds that each fault needs. A deep, slow voice and a child's come nearest. */
+static const float FAULT_ODDS[ESV_FAULTS] = {0.5f, 1.5f, 2};
+
+/* What is kept of a frame besides its row. */
+typedef struct {
+    int32_t time; /* in frames from the recording's start */
+    esv_peaks peaks;
+} frame_note;
 
 struct esv_stream {
     const esv_frontend *frontend;
-    int samples, work, rows, speech, end; /* offsets, in floats from the struct's start */
-    int sample_count;                     /* samples that wait for a full batch */
-    int frames;                           /* rows in use */
-    int closed;                           /* leading rows that the last segment used up */
+    int samples, work, rows, notes, speech, end; /* offsets, in floats from the struct's start */
+    int sample_count;                            /* samples that wait for a full batch */
+    int frames;                                  /* rows in use */
+    int closed;                                  /* leading rows that the last segment used up */
+    int32_t time;                                /* frames so far */
     bool finished;
-    esv_peaks peaks;
-    float open_clarity, clarity_sum; /* of the last speech marked, and over the frames that were kept */
-    int32_t heard[ESV_HEARD_BAD_SAMPLES + 1]; /* frames, by what they turned out to be */
+    esv_levels open; /* of the last speech marked, as are the faults */
+    float faults[ESV_FAULTS];
+    esv_peaks peaks;                     /* over the speech that was kept */
+    float clarity_sum, sameness_sum;     /* and so are these */
+    float power_sum, noise_sum;          /* over all that was a voice */
+    int32_t heard[ESV_HEARD_KIND_COUNT]; /* frames, by what they turned out to be */
 };
 
 static int batch_samples(const esv_frontend_settings *s) {
@@ -30,14 +48,15 @@ static esv_stream layout(const esv_frontend *frontend) {
     int lanes = frontend->kernels->lanes, rows = s->segment_frames + ESV_BATCH;
     int fft_work = frontend->fft_size * lanes;
     int floor_work = esv_pad(rows) + esv_blocks(rows, ESV_FLOOR_BLOCK) * (s->bands + 2 * lanes);
-    int sound_work = (rows + 7) * ESV_WIDE_BANDS; /* the other kernels need less than one of these */
-    esv_stream stream = {.frontend = frontend, .peaks = {INFINITY, -INFINITY, 0, 0}};
-    int work =
-        esv_max(esv_max(fft_work, floor_work), esv_max(sound_work, frontend->network ? ESV_NETWORK_WORK : 0));
+    int ear_work = ESV_EAR_WORK + (esv_blocks(rows, 4) + 2 * ESV_EAR_MARGIN) * ESV_EAR_HIDDEN;
+    esv_stream stream = {.frontend = frontend};
+    int work = /* the other kernels need less than one of these */
+        esv_max(esv_max(fft_work, floor_work), esv_max(ear_work, frontend->network ? ESV_NETWORK_WORK : 0));
     stream.samples = esv_pad(sizeof stream / sizeof(float));
     stream.work = stream.samples + esv_pad(batch_samples(s) + lanes); /* the last load may overhang */
     stream.rows = stream.work + esv_pad(work);
-    stream.speech = stream.rows + rows * frontend->row_step;
+    stream.notes = stream.rows + rows * frontend->row_step;
+    stream.speech = stream.notes + rows * (int)(sizeof(frame_note) / sizeof(float));
     stream.end = stream.speech + esv_blocks(rows, sizeof(float));
     return stream;
 }
@@ -48,7 +67,10 @@ static float *row(esv_stream *stream, int frame) {
     return array(stream, stream->rows) + frame * stream->frontend->row_step;
 }
 
+static frame_note *notes(esv_stream *stream) { return (frame_note *)array(stream, stream->notes); }
+
 static void move_rows(esv_stream *stream, int to, int from, int count) {
+    memmove(notes(stream) + to, notes(stream) + from, (size_t)count * sizeof(frame_note));
     memmove(row(stream, to), row(stream, from), (size_t)(count * stream->frontend->row_step) * sizeof(float));
 }
 
@@ -66,17 +88,17 @@ esv_status esv_stream_init(esv_stream *stream, size_t bytes, const esv_frontend 
     return ESV_OK;
 }
 
-/* The open segment, with its speech marked. */
-static esv_spectrogram mark_speech(esv_stream *stream) {
+/* The open segment, with its speech marked. A `rough` marking saves time by taking any sound for a voice. */
+static esv_spectrogram mark_speech(esv_stream *stream, bool rough) {
     const esv_frontend *frontend = stream->frontend;
     esv_spectrogram open = {row(stream, stream->closed), stream->frames - stream->closed,
                             frontend->settings.bands, frontend->row_step,
                             (uint8_t *)array(stream, stream->speech)};
-    if (open.frames && frontend->settings.speech_margin_db > 0)
-        stream->open_clarity =
-            frontend->kernels->find_speech(&frontend->settings, &open, array(stream, stream->work));
-    else
-        memset(open.speech, 1, (size_t)open.frames);
+    memset(open.speech, 1, (size_t)open.frames);
+    stream->open = (esv_levels){0};
+    if (!open.frames || frontend->settings.speech_margin_db == 0) return open;
+    if (!rough) frontend->kernels->find_voice(frontend, &open, array(stream, stream->work), stream->faults);
+    stream->open = frontend->kernels->find_speech(frontend, &open, array(stream, stream->work));
     return open;
 }
 
@@ -86,6 +108,58 @@ static int count_speech(const esv_spectrogram *spectrogram) {
     return count;
 }
 
+static float snr(float power, float noise) {
+    return power > 0 ? esv_clamp(10 * log10f(fmaxf(power / noise - 1, 0.1f)), -MAX_SNR, MAX_SNR) : NAN;
+}
+
+/* The share of the energy in the top bands: above 4.4 kHz with the default front end. */
+static float treble(const float *means, int bands) {
+    float all = 0, top = 0;
+    for (int band = 0; band < bands; band++)
+        all += means[band], top += band < bands - bands * 3 / 16 ? 0 : means[band];
+    return top / all;
+}
+
+static esv_heard classify(const esv_stream *stream, int speech, const float *means) {
+    const esv_frontend_settings *s = &stream->frontend->settings;
+    const float *faults = stream->faults;
+    if (s->speech_margin_db == 0) return ESV_HEARD_SPEECH;
+    if (speech < MIN_SEGMENT_SPEECH) return ESV_HEARD_TOO_LITTLE;
+    if (faults[ESV_SLOW] > FAULT_ODDS[ESV_SLOW] || faults[ESV_FAST] > FAULT_ODDS[ESV_FAST])
+        return ESV_HEARD_WRONG_RATE;
+    bool narrow = faults[ESV_MIRRORED] > FAULT_ODDS[ESV_MIRRORED] || treble(means, s->bands) < MIN_TREBLE;
+    return narrow ? ESV_HEARD_NARROW_BAND : ESV_HEARD_SPEECH;
+}
+
+/* A rate that the ear nearly refuses makes voices alike, in a way that the bands' statistics miss. */
+static float sameness_of_doubt(const float *faults) {
+    return 0.25f +
+           0.05f * fmaxf(faults[ESV_SLOW] - FAULT_ODDS[ESV_SLOW], faults[ESV_FAST] - FAULT_ODDS[ESV_FAST]);
+}
+
+static void count_heard(esv_stream *stream, esv_heard kind, int frames) {
+    stream->heard[kind] = esv_min(stream->heard[kind], INT32_MAX / ESV_HEARD_KIND_COUNT - frames) + frames;
+}
+
+/* A much wider range shows that what was counted so far was not clipping. */
+static void count_peaks(esv_stream *stream, const esv_spectrogram *spectrogram) {
+    const frame_note *note = notes(stream);
+    float widest = stream->peaks.range;
+    for (int t = 0; t < spectrogram->frames; t++)
+        if (spectrogram->speech[t] && note[t].peaks.range > widest) widest = note[t].peaks.range;
+    if (stream->peaks.range < LOUDEST * widest) stream->peaks = (esv_peaks){widest, 0};
+    for (int t = 0; t < spectrogram->frames; t++)
+        if (spectrogram->speech[t] && note[t].peaks.range >= LOUDEST * widest)
+            stream->peaks.near += note[t].peaks.near;
+}
+
+static const int32_t *speech_times(esv_stream *stream, const esv_spectrogram *spectrogram) {
+    int32_t *times = (int32_t *)array(stream, stream->work);
+    for (int t = 0, kept = 0; t < spectrogram->frames; t++)
+        if (spectrogram->speech[t]) times[kept++] = notes(stream)[t].time;
+    return times;
+}
+
 static void close_segment(esv_stream *stream, const esv_spectrogram *spectrogram, esv_segment *segment) {
     const esv_frontend *frontend = stream->frontend;
     float means[ESV_MAX_BANDS], *work = array(stream, stream->work);
@@ -93,18 +167,25 @@ static void close_segment(esv_stream *stream, const esv_spectrogram *spectrogram
     stream->closed = spectrogram->frames;
     if (!speech) return;
     frontend->kernels->mean_speech(spectrogram, means);
-    esv_heard heard = ESV_HEARD_SPEECH;
-    if (frontend->settings.speech_margin_db > 0)
-        heard = speech < MIN_SEGMENT_SPEECH ? ESV_HEARD_TOO_LITTLE
-                                            : frontend->kernels->classify_sound(spectrogram, means, work);
-    stream->heard[heard] = esv_min(stream->heard[heard], INT32_MAX - speech) + speech;
+    esv_heard heard = classify(stream, speech, means);
+    count_heard(stream, heard, speech);
+    stream->power_sum += stream->open.power * (float)speech;
+    stream->noise_sum += stream->open.noise * (float)speech;
     if (heard != ESV_HEARD_SPEECH) return;
-    stream->clarity_sum += stream->open_clarity * (float)speech;
-    *segment =
-        (esv_segment){.features = spectrogram->rows, .frames = speech, .clarity = stream->open_clarity};
+    count_peaks(stream, spectrogram);
+    stream->clarity_sum += stream->open.clarity * (float)speech;
+    *segment = (esv_segment){.features = spectrogram->rows,
+                             .frames = speech,
+                             .clarity = stream->open.clarity,
+                             .snr = snr(stream->open.power, stream->open.noise)};
     frontend->kernels->take_logarithms(frontend, spectrogram, means);
+    if (frontend->has_ear_bands && frontend->settings.speech_margin_db > 0)
+        segment->sameness = fmaxf(frontend->kernels->measure_sameness(spectrogram, means, speech, work),
+                                  sameness_of_doubt(stream->faults));
+    stream->sameness_sum += segment->sameness * (float)speech;
     if (frontend->network) frontend->kernels->embed(frontend->network, spectrogram, work, segment->embedding);
     frontend->kernels->make_features(frontend, spectrogram, means, work);
+    segment->times = speech_times(stream, spectrogram);
 }
 
 /* Counts the frames near speech or near the end, where a word may be starting, and can drop the rest. */
@@ -123,7 +204,8 @@ static int squeeze_pauses(esv_stream *stream, const esv_spectrogram *open, bool 
 /* Long silence must not split a phrase, so a full buffer first gives up its pauses. Failing that, a
  * segment closes, and leaves a third of the speech behind so that the last one is never a scrap. */
 static void make_room(esv_stream *stream, esv_segment *segment) {
-    esv_spectrogram open = mark_speech(stream);
+    esv_spectrogram open = mark_speech(stream, false);
+    count_heard(stream, ESV_HEARD_OTHER_SOUND, stream->open.others);
     if (squeeze_pauses(stream, &open, false) <= open.frames * 3 / 4) {
         stream->frames = squeeze_pauses(stream, &open, true);
         return;
@@ -139,7 +221,9 @@ static void add_frames(esv_stream *stream, int count) {
     const esv_frontend *frontend = stream->frontend;
     float *samples = array(stream, stream->samples);
     int shift = frontend->settings.frame_shift;
-    frontend->kernels->watch_peaks(&stream->peaks, samples, count * shift);
+    for (int t = 0; t < count; t++, stream->time += stream->time < INT32_MAX)
+        notes(stream)[stream->frames + t] =
+            (frame_note){stream->time, frontend->kernels->find_peaks(samples + t * shift, shift)};
     for (int t = 0; t < count; t += frontend->kernels->lanes)
         frontend->kernels->band_energies(frontend, samples + t * shift, array(stream, stream->work),
                                          row(stream, stream->frames + t));
@@ -194,7 +278,8 @@ esv_status esv_stream_finish(esv_stream *stream, esv_segment *segment) {
         drop_closed_rows(stream);
         if (stream->sample_count >= s->frame_length)
             add_frames(stream, (stream->sample_count - s->frame_length) / s->frame_shift + 1);
-        esv_spectrogram open = mark_speech(stream);
+        esv_spectrogram open = mark_speech(stream, false);
+        count_heard(stream, ESV_HEARD_OTHER_SOUND, stream->open.others);
         close_segment(stream, &open, segment);
     }
     stream->finished = true;
@@ -203,31 +288,41 @@ esv_status esv_stream_finish(esv_stream *stream, esv_segment *segment) {
 }
 
 int32_t esv_stream_progress(esv_stream *stream) {
-    esv_spectrogram open = mark_speech(stream);
-    return esv_min(stream->heard[ESV_HEARD_SPEECH], INT32_MAX - open.frames) + count_speech(&open);
+    esv_spectrogram open = mark_speech(stream, true);
+    return stream->heard[ESV_HEARD_SPEECH] + count_speech(&open);
 }
 
 float esv_stream_clarity(const esv_stream *stream) {
     return stream->clarity_sum / (float)esv_max(stream->heard[ESV_HEARD_SPEECH], 1);
 }
 
+int32_t esv_stream_voice(const esv_stream *stream) {
+    const int32_t *heard = stream->heard;
+    return heard[ESV_HEARD_SPEECH] + heard[ESV_HEARD_TOO_LITTLE] + heard[ESV_HEARD_NARROW_BAND] +
+           heard[ESV_HEARD_WRONG_RATE];
+}
+
+float esv_stream_snr(const esv_stream *stream) { return snr(stream->power_sum, stream->noise_sum); }
+
 static esv_heard quality(const esv_stream *stream) {
     const esv_frontend_settings *s = &stream->frontend->settings;
     if (s->speech_margin_db == 0) return ESV_HEARD_SPEECH;
-    float samples = (float)stream->heard[ESV_HEARD_SPEECH] * (float)s->frame_shift;
+    float frames = (float)stream->heard[ESV_HEARD_SPEECH], samples = frames * (float)s->frame_shift;
     if (stream->peaks.near > MAX_NEAR_PEAKS * samples) return ESV_HEARD_CLIPPED;
-    return esv_stream_clarity(stream) < MIN_CLARITY ? ESV_HEARD_TOO_NOISY : ESV_HEARD_SPEECH;
+    if (esv_stream_clarity(stream) < MIN_CLARITY) return ESV_HEARD_TOO_NOISY;
+    return stream->sameness_sum <= MAX_SAMENESS * frames ? ESV_HEARD_SPEECH : ESV_HEARD_DISTORTED;
 }
 
 esv_heard esv_stream_heard(const esv_stream *stream, int32_t min_frames) {
     const int32_t *heard = stream->heard;
     if (heard[ESV_HEARD_BAD_SAMPLES]) return ESV_HEARD_BAD_SAMPLES;
+    /* A fault is the whole recording's, so a part in which it went unnoticed is not scored. */
+    int32_t wrong = heard[ESV_HEARD_WRONG_RATE], narrow = heard[ESV_HEARD_NARROW_BAND];
+    if (wrong + narrow > heard[ESV_HEARD_SPEECH] / 2)
+        return wrong > narrow ? ESV_HEARD_WRONG_RATE : ESV_HEARD_NARROW_BAND;
     if (heard[ESV_HEARD_SPEECH] >= esv_max(min_frames, 1)) return quality(stream);
-    if (heard[ESV_HEARD_NARROW_BAND] >= min_frames && heard[ESV_HEARD_NARROW_BAND])
-        return ESV_HEARD_NARROW_BAND;
-    if (heard[ESV_HEARD_OTHER_SOUND] >= min_frames && heard[ESV_HEARD_OTHER_SOUND])
-        return ESV_HEARD_OTHER_SOUND;
-    for (int kind = 0; kind < ESV_HEARD_BAD_SAMPLES; kind++)
-        if (heard[kind]) return ESV_HEARD_TOO_LITTLE;
-    return ESV_HEARD_NOTHING;
+    int32_t voice = esv_stream_voice(stream);
+    if (voice < MIN_WORD && heard[ESV_HEARD_OTHER_SOUND] > voice) return ESV_HEARD_OTHER_SOUND;
+    if (voice >= MIN_WORD && esv_stream_snr(stream) < DROWNING_SNR) return ESV_HEARD_TOO_NOISY;
+    return voice ? ESV_HEARD_TOO_LITTLE : ESV_HEARD_NOTHING;
 }

@@ -89,7 +89,9 @@ def open_audio(source: str | os.PathLike[str] | BinaryIO) -> Iterator[AudioFile]
         frames = None if unknown else sound.frames
         coarse = sound.subtype in ("PCM_U8", "PCM_S8")
         blocks = _blocks(sound, frames, None if file.seekable() else file, np.int32 if padded else np.float32)
-        yield AudioFile(sound.samplerate, sound.channels, frames, coarse, map(_unpadded, blocks) if padded else blocks)
+        yield AudioFile(
+            sound.samplerate, sound.channels, frames, coarse, map(_unpadded, blocks) if padded else blocks
+        )
 
 
 def _open_bytes(source: str | os.PathLike[str] | BinaryIO) -> BinaryIO:
@@ -144,7 +146,9 @@ def _open_decoder(file: BinaryIO, stack: ExitStack) -> tuple[soundfile.SoundFile
     return stack.enter_context(_ForwardOnly(stack.enter_context(_pipe(header, file)))), True
 
 
-def _open_samples(file: BinaryIO, wav: soundfile.SoundFile, subtype: str, stack: ExitStack) -> soundfile.SoundFile:
+def _open_samples(
+    file: BinaryIO, wav: soundfile.SoundFile, subtype: str, stack: ExitStack
+) -> soundfile.SoundFile:
     """All that follows a WAV's header, whatever that says of the samples' length and width."""
     if file.seekable():
         file.seek(_samples_in_wav(file).start)
@@ -234,7 +238,9 @@ def _frames_waiting(pipe: BinaryIO, sound: soundfile.SoundFile) -> int | None:
     return max(1, waiting // sound.channels // _SAMPLE_BYTES.get(sound.subtype, 1)) if waiting else None
 
 
-def _blocks(sound: soundfile.SoundFile, expected: int | None, pipe: BinaryIO | None, kind: type) -> Iterator[Any]:
+def _blocks(
+    sound: soundfile.SoundFile, expected: int | None, pipe: BinaryIO | None, kind: type
+) -> Iterator[Any]:
     buffer: Any = np.empty((max(1, _BLOCK_SAMPLES // sound.channels), sound.channels), kind)
     frames = 0
     try:

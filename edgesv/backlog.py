@@ -103,6 +103,11 @@ class Backlog:
         self.batch.epochs[who] = epoch
         return True
 
+    def drop_lesson(self, speech: Speech) -> None:
+        """If it is still waiting."""
+        for waiting in self.batch.learn.values():
+            waiting[:] = [one for one in waiting if one is not speech]
+
     def save_within(self, seconds: float) -> None:
         """By the policy's clock at a `tick`, or by the real one without."""
         self._due = min(self._due, self._clock() + seconds)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import replace
+from itertools import product
 from typing import NamedTuple
 
 from .core import Frontend
@@ -39,6 +40,18 @@ class Setup(NamedTuple):
 
     def is_copy(self, one: Speech, other: Speech) -> bool:
         return Take(self.model.ubm, one.segments).is_copy_of(Take(self.model.ubm, other.segments))
+
+    def overlap(self, one: Speech, other: Speech) -> bool:
+        """Whether they have anything of one recording in common."""
+        return self.is_copy(one, other) or self.shares_playback(one, other)
+
+    def shares_playback(self, one: Speech, other: Speech) -> bool:
+        """Of a long recording, only the segments at each end are searched: a prompt comes there."""
+        ends = (
+            [Take(self.model.ubm, [segment]) for segment in speech.segments[:2] + speech.segments[2:][-2:]]
+            for speech in (one, other)
+        )
+        return any(own.shares_playback(theirs) for own, theirs in product(*ends))
 
     def seconds(self, takes: Sequence[Speech]) -> float:
         return sum(take.frames for take in takes) / self.model.frontend_settings.frames_per_second

@@ -1,5 +1,6 @@
 """The core's front end, mixtures and SVMs as Python objects."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -36,6 +37,8 @@ _RETRY_REASONS = {
     lib.ESV_HEARD_TOO_NOISY: "too_noisy",
     lib.ESV_HEARD_CLIPPED: "clipped",
     lib.ESV_HEARD_BAD_SAMPLES: "not_speech",
+    lib.ESV_HEARD_WRONG_RATE: "wrong_rate",
+    lib.ESV_HEARD_DISTORTED: "distorted",
 }
 
 
@@ -68,6 +71,7 @@ class Frontend:
 class Segment(NamedTuple):
     features: Floats
     struct: Any  # an `esv_segment` that points at them
+    times: bytes  # of each frame, as int32
 
     @property
     def embedding(self) -> Floats:
@@ -104,6 +108,12 @@ class Stream:
     def clarity(self) -> float:
         return float(lib.esv_stream_clarity(self._memory.pointer))
 
+    def voice_seconds(self) -> float:
+        return int(lib.esv_stream_voice(self._memory.pointer)) / self._frontend.settings.frames_per_second
+
+    def snr_db(self) -> float | None:
+        return None if math.isnan(snr := lib.esv_stream_snr(self._memory.pointer)) else round(snr, 1)
+
     def retry_reason(self, min_frames: int) -> str | None:
         return _RETRY_REASONS[lib.esv_stream_heard(self._memory.pointer, min_frames)]
 
@@ -113,7 +123,8 @@ class Stream:
             features = np.empty((self._segment.frames, self._frontend.settings.dims), np.float32)
             ffi.memmove(features, self._segment.features, features.nbytes)
             self._segment.features = ffi.from_buffer("float[]", features)
-            self.segments.append(Segment(features, self._segment))
+            times = ffi.buffer(self._segment.times, 4 * len(features))[:]
+            self.segments.append(Segment(features, self._segment, times))
             self._segment = ffi.new("esv_segment *")
 
 

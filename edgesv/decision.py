@@ -1,6 +1,6 @@
 """The answer to an attempt, and the reasons behind it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 EXPLANATIONS = {
@@ -8,6 +8,9 @@ EXPLANATIONS = {
     "too_little_speech": "there is too little speech",
     "not_speech": "the sound is not speech, or noise drowns it",
     "narrow_band": "the upper frequencies are missing, as in telephone audio or an upsampled recording",
+    "wrong_rate": "the speech is far too slow or too fast; check the sample rate and the number of channels",
+    "distorted": "the sound is unlike speech from a working microphone; look for a whine, music or dropouts, "
+    "and check the sample rate and format",
     "too_noisy": "the speech is too faint against the noise; come closer or speak up",
     "clipped": "the sound is badly distorted; lower the gain or step back",
     "low_resolution": "8-bit audio is too coarse to be sure; record with 16 bits",
@@ -28,6 +31,8 @@ class Decision:
     score: float | None
     threshold: float
     reason: str | None
+    snr_db: float | None = field(default=None, kw_only=True)  # None if there was no voice
+    speech_seconds: float = field(default=0.0, kw_only=True)
 
     @property
     def accepted(self) -> bool:

@@ -16,7 +16,12 @@ MAX_SITE_VOICES: int = lib.ESV_MAX_SITE_VOICES
 SHORTLIST: int = lib.ESV_SHORTLIST
 EVIDENCE_TERMS = "network", "mixture", "phrase", "quiet mixture", "quiet phrase"
 TERMS = *EVIDENCE_TERMS, "clarity", "length", "takes", "discount", "own fit", "one"
-EVIDENCE = np.dtype([("score", np.float32), ("veto", np.int32), ("terms", np.float32, len(TERMS))])
+EVIDENCE = np.dtype(
+    [
+        *[("score", "f4"), ("veto", "i4"), ("terms", "f4", len(TERMS))],
+        *[("handicap", "f4"), ("drowned", "i4"), ("teaches", "i4")],
+    ]
+)
 type Evidence = np.ndarray[Any, np.dtype[np.void]]
 
 _REASONS = {
@@ -65,7 +70,12 @@ class Take:
             lib.esv_take_add(self.pointer, segment.struct)
 
     def is_copy_of(self, other: "Take") -> bool:
-        return bool(lib.esv_is_copy(self.pointer, other.pointer))
+        """For the most part."""
+        return any(lib.esv_is_copy(a.pointer, b.pointer) > 1 for a, b in [(self, other), (other, self)])
+
+    def shares_playback(self, other: "Take") -> bool:
+        work = Memory(lib.esv_work_size(self._ubm.memory.pointer))
+        return bool(lib.esv_shares_playback(self.pointer, other.pointer, work.pointer))
 
     def shortlist(self, directions: Floats) -> Sequence[int]:
         """The rows that are worth comparing in full."""

@@ -43,9 +43,12 @@ class Takes:
         take = Take(self.setup.model.ubm, speech.segments)
         for earlier, its_label in zip(self._takes, self._labels, strict=True):
             if take.is_copy_of(earlier):
-                raise EnrollmentError(
-                    f"{label} is a copy of {its_label}; record each take anew", "duplicate_take"
-                )
+                advice = "record each take anew, and play no prompt into it"
+                raise EnrollmentError(f"{label} is a copy of {its_label}; {advice}", "duplicate_take")
+        for before, its_label in zip(self.speech[-3:], self._labels[-3:], strict=True):
+            if self.setup.shares_playback(speech, before):
+                cause = "a playback, such as a voice prompt; start each take after it"
+                raise EnrollmentError(f"{label} and {its_label} hold the same recording: {cause}", "playback")
         self.speech.append(speech)
         self._labels.append(label)
         self._takes.append(take)

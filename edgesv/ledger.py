@@ -27,6 +27,7 @@ class Ruling(NamedTuple):
     # The claimed person. With no claim, the best match even if rejected, or None if nobody was scored.
     who: Who | None
     on_phrase: bool = False  # it was scored, and no phrase check ruled everyone out
+    teaches: bool = False  # nothing but the person's own speech was heard
 
 
 class UndecidedError(DamageError):

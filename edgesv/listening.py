@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .binding import Floats, lib
+from .channels import best_channel
 from .core import Frontend, Segment, Stream
 from .errors import AudioError
 
@@ -51,6 +52,8 @@ class Speech(NamedTuple):
     retry_reason: str | None  # None when it may be scored
     coarse: bool = False  # from 8-bit samples, whose rounding is loud enough to spoil a match
     channel: int = 0  # the column that it was heard in
+    snr_db: float | None = None
+    seconds: float = 0.0  # of a voice, even one that cannot be scored
 
     @property
     def frames(self) -> int:
@@ -62,8 +65,8 @@ class Speech(NamedTuple):
 
 
 class Listener:
-    """Follows one recording. Each channel is heard alone and the one with the clearest speech wins, because
-    a mix would cancel an inverted channel and take in the hiss of a dead one."""
+    """Follows one recording. Each channel is heard alone and the best one is chosen, because a mix would
+    cancel an inverted channel and take in the hiss of a dead one."""
 
     def __init__(self, frontend: Frontend, rate: float, coarse: bool = False) -> None:
         check_rate(frontend, rate)
@@ -73,6 +76,7 @@ class Listener:
         self._frames = 0
         self._streams: list[Stream] = []
         self._resampler: Any = None
+        self._zeros: Any = 0  # samples, in each of several channels
         self._open = True
 
     def refuse_if_too_long(self, frames: int) -> None:
@@ -101,11 +105,12 @@ class Listener:
         if self._resampler:
             self._feed_channels(np.empty((0, len(self._streams)), np.float32), last=True)
         needed = round(MIN_SPEECH_SECONDS * self._frontend.settings.frames_per_second)
-        heard = [
-            (Speech(stream.finish(), stream.retry_reason(needed), self._coarse, channel), stream)
-            for channel, stream in enumerate(self._streams)
-        ]
-        return max(heard, key=lambda channel: _merit(*channel))[0]
+        for stream in self._streams:
+            stream.finish()
+        channel = best_channel(self._streams, self._zeros / self._frames, needed) if self._streams[1:] else 0
+        stream = self._streams[channel]
+        measures = stream.snr_db(), stream.voice_seconds()
+        return Speech(stream.segments, stream.retry_reason(needed), self._coarse, channel, *measures)
 
     def _close(self) -> None:
         if not self._open:
@@ -122,20 +127,18 @@ class Listener:
                 self._resampler = soxr.ResampleStream(self._rate, needed, channels)
         if channels != len(self._streams):
             raise AudioError(f"a block has {channels} channels, but the recording has {len(self._streams)}")
+        if channels > 1:
+            self._zeros += np.array([len(block) - np.count_nonzero(channel) for channel in block.T])
         if self._resampler:
             block = self._resampler.resample_chunk(block, last)
         for channel, stream in enumerate(self._streams):
             stream.feed(np.ascontiguousarray(block[:, channel]))
 
 
-def _merit(speech: Speech, stream: Stream) -> tuple[bool, bool, float]:
-    return speech.retry_reason is None, speech.retry_reason != "no_speech", stream.clarity()
-
-
 def _as_frames(samples: ArrayLike) -> np.ndarray[Any, Any]:
     if isinstance(samples, bytes | bytearray | memoryview) and memoryview(samples).itemsize == 1:
         raise AudioError(
-            "the samples are bytes, whose width is unknown; for 16 bits, give numpy.frombuffer(samples, '<i2')"
+            "the samples are bytes of unknown width; for 16 bits, give numpy.frombuffer(samples, '<i2')"
         )
     try:
         block = np.asarray(samples)
@@ -169,7 +172,7 @@ def listen(frontend: Frontend, audio: Audio) -> Speech:
         return _listen_to_file(frontend, cast("BinaryIO", audio))
     if not isinstance(audio, tuple | list) or len(audio) != 2:
         raise AudioError(
-            "audio must be a path, a pair (samples, rate), or a binary file; wrap a file's bytes in io.BytesIO"
+            "audio must be a path, a pair (samples, rate) or a binary file; put a file's bytes in io.BytesIO"
         )
     listener = Listener(frontend, audio[1])
     listener.feed(audio[0])

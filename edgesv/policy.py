@@ -26,6 +26,7 @@ _NEAR_MISS = 1
 _CONFIDENT = 0.25
 
 _POOLING_SECONDS = 30
+_REMEMBERED = 3  # attempts
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Policy:
         delays = Delays(own.failures_before_delay, own.first_delay_seconds, own.longest_delay_seconds)
         self._lockouts = Lockouts(self._backlog, clock, delays)
         self._near_misses: dict[Who, list[_NearMiss]] = {}
+        self._accepted: list[Speech] = []  # the last that were good enough to learn, from anyone
         self._must_save = False
         self.tick()
 
@@ -195,7 +197,7 @@ class Policy:
             refusal = replace(decision, outcome="reject", name=name, score=None, reason="locked_out")
             return self._logged(claim, claim, Verdict(**asdict(refusal), wait_seconds=wait))
         if decision.accepted:
-            return self._admit(claim, who, decision, speech if learn else None)
+            return self._admit(claim, who, decision, speech if learn and ruling.teaches else None)
         if claim and self._is_near(ruling) and (pooled := self._pool(claim, speech)):
             return self._admit(claim, claim, pooled, None)
         return self._refuse(claim, ruling)
@@ -206,7 +208,7 @@ class Policy:
         earlier = [one for one in self._near_misses.get(claim, [])[-2:] if one.epoch == epoch]
         self._near_misses[claim] = [*earlier, _NearMiss(self._clock(), epoch, speech)]
         for *_, other in earlier if self._setup.parts.is_fused else []:
-            if not self._setup.is_copy(speech, other):
+            if not self._setup.overlap(speech, other):
                 both = speech._replace(segments=other.segments + speech.segments)
                 decision = self._door.decide(claim.name, both, self._backlog.batch).decision
                 # Each passed the phrase check alone, which is not made for two in a row.
@@ -218,6 +220,7 @@ class Policy:
         learnt = (
             lesson is not None
             and self._may_teach(claim, who, decision)
+            and self._is_no_playback(lesson)
             and self._backlog.learn(who, lesson, self._setup.is_copy)
         )
         self._lockouts.succeed(claim)
@@ -255,6 +258,16 @@ class Policy:
             return False
         usual = self._door.stored_setup().threshold(REFERENCE_RATE, 1)  # a calibration can change it
         return self._decades(decision, max(decision.threshold, usual)) >= _CONFIDENT
+
+    def _is_no_playback(self, lesson: Speech) -> bool:
+        """A prompt that the door has begun to play shows only when it comes again. Then the earlier lesson
+        goes too. A phrase's own check leaves no room for one, but free speech needs an earlier attempt."""
+        others = [other for other in self._accepted if not self._setup.is_copy(lesson, other)]
+        self._accepted = [*others, lesson][-_REMEMBERED:]
+        spoilt = [other for other in others if self._setup.shares_playback(lesson, other)]
+        for other in spoilt:
+            self._backlog.drop_lesson(other)
+        return not spoilt and (self._setup.checks_phrase or bool(others))
 
     def _is_near(self, ruling: Ruling) -> bool:
         return ruling.on_phrase and self._decades(ruling.decision, ruling.decision.threshold) >= -_NEAR_MISS

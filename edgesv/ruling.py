@@ -1,6 +1,7 @@
 """From speech and the people in a store to a decision."""
 
 import math
+from typing import Any
 
 from .decision import Decision
 from .door import Evidence, judge
@@ -20,9 +21,9 @@ def rule(
     # A stranger gets one chance for each person.
     threshold = roster.threshold(false_accept_rate / (1 if claim else max(1, roster.count())))
     if speech.retry_reason:
-        return Ruling(Decision("retry", claim, None, threshold, speech.retry_reason), who)
+        return Ruling(_decision(speech, "retry", claim, None, threshold, speech.retry_reason), who)
     if not (names := [claim] if claim else roster.candidates(speech)):
-        return Ruling(Decision("reject", None, None, threshold, "nobody_enrolled"), None)
+        return Ruling(_decision(speech, "reject", None, None, threshold, "nobody_enrolled"), None)
     try:
         return _judge(roster, names, roster.compare(names, speech, unsaved), claim, speech, threshold)
     except DamageError as damage:
@@ -45,9 +46,15 @@ def _judge(
         raise roster.store.damaged("a score is not a number")
     who = roster.who(names[best])
     if not reason:
-        decision = Decision("accept", who.name, score, threshold, None)
+        decision = _decision(speech, "accept", who.name, score, threshold, None)
     elif speech.coarse and score >= roster.threshold(LOOSEST_RATE):
-        decision = Decision("retry", claim, score, threshold, "low_resolution")
+        decision = _decision(speech, "retry", claim, score, threshold, "low_resolution")
+    elif evidence["drowned"][best]:
+        decision = _decision(speech, "retry", claim, score, threshold, "too_noisy")
     else:
-        decision = Decision("reject", claim, score, threshold, reason)
-    return Ruling(decision, who, on_phrase=not all(evidence["veto"].tolist()))
+        decision = _decision(speech, "reject", claim, score, threshold, reason)
+    return Ruling(decision, who, not all(evidence["veto"].tolist()), bool(evidence["teaches"][best]))
+
+
+def _decision(speech: Speech, *answer: Any) -> Decision:
+    return Decision(*answer, snr_db=speech.snr_db, speech_seconds=speech.seconds)

@@ -21,7 +21,7 @@ TESTS = ROOT / "tests"
 DISTINCT = "pi3", "pi2", "pi-zero", "cortex-m7"
 WITH_PYTHON = "pi3", "pi2"
 ALLOWED = re.compile(
-    r"esv_\w+|mem(cpy|move|set|cmp)|strn?cmp|(sqrt|exp|log|log10|log1p|pow|cos|sin|sincos|fmin|fmax|lrint)f?"
+    r"esv_\w+|mem(cpy|move|set|cmp)|strn?cmp|(sqrt|exp|expm1|ceil|log|log10|log1p|pow|cos|sin|sincos|fmin|fmax|lrint)f?"
     r"|__aeabi_\w+|__popcount[sd]i2|_GLOBAL_OFFSET_TABLE_"
 )
 

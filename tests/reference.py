@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as windows
+from reference_hearing import Weights, voice_frames
 
 
 def band_energies(samples, s):
@@ -24,8 +25,10 @@ def speech_frames(energies, s):
     span = min(20, len(blocks))
     minima = windows(blocks, span, axis=0).min(-1)
     floor = windows(np.pad(minima, ((span, span), (0, 0))), span + 2, axis=0).max(-1)
-    floor = np.maximum(floor.repeat(10, 0)[: len(energies)], smooth.max(0) * 10 ** (-s.speech_range_db / 10))
-    loud = (energies / floor).mean(1) > 10 ** (s.speech_margin_db / 10)
+    voice = voice_frames(energies, s)
+    peak = smooth[windows(np.pad(voice, 2, constant_values=True), 5).all(1)].max(0)
+    floor = np.maximum(floor.repeat(10, 0)[: len(energies)], peak * 10 ** (-s.speech_range_db / 10))
+    loud = voice & ((energies / floor).mean(1) > 10 ** (s.speech_margin_db / 10))
     speech = windows(windows(np.pad(loud, 5), 6).all(1), 6).any(1)
     levels = energies[:, : s.bands // 2].sum(1) * speech
     level = levels.max() / 2 ** np.ceil(np.log2(levels.max() / np.sort(levels)[-25]))
@@ -123,12 +126,7 @@ def fmaplr(g, k, beta, prior, blocks=1, sweeps=20):
 
 def embedding(samples, s, weights):
     """The speaker network, on a recording that fits in one segment."""
-    unread = np.asarray(weights, float)
-
-    def layer(x, columns):
-        nonlocal unread
-        matrix, bias, unread = np.split(unread, np.cumsum([x.shape[-1] * columns, columns]))
-        return x @ np.hstack(matrix.reshape(columns // 16, -1, 16)) + bias
+    layer = Weights(weights).layer
 
     def patches(x, bands):
         padded = np.pad(x, ((1, 1), (bands // 2, bands // 2), (0, 0)))
@@ -140,7 +138,7 @@ def embedding(samples, s, weights):
     x = layer(patches((logs - logs.mean(0))[:, :, None], 5)[::2], 16).clip(0)
     x = layer(layer(patches(x, 3), 16).clip(0).reshape(len(x), -1), 128).clip(0)
     x = layer(x + layer(patches(x[:, None], 1)[:, 0], 128).clip(0), 256).clip(0)
-    attention = layer(x, 32).clip(0) @ unread[-32:]
+    attention = layer(x, 32).clip(0) @ weights[-32:]
     shares = np.exp(attention) / np.exp(attention).sum()
     y = layer(np.r_[shares @ x, np.sqrt((shares @ x**2 - (shares @ x) ** 2).clip(1e-4))], 192)
     return y / np.linalg.norm(y)

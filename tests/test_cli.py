@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import soundfile
 from helpers import CORI, JOHN, RATE, STRANGER, other_words, read
 
-from edgesv import demo
+from edgesv import Decision, demo
 from edgesv.cli import main
 from edgesv.metrics import Trials, bounds
 from edgesv.model import load_model
@@ -49,7 +50,7 @@ def test_a_person_s_life_in_a_store(cli, store, tmp_path):
     at = "--store", store
     assert cli("enroll", "john", *JOHN[:3], *at)[0] == 0
     status, decision = cli("verify", "john", JOHN[3], *at)
-    assert (status, set(decision)) == (0, {"outcome", "name", "score", "threshold", "reason"})
+    assert (status, set(decision)) == (0, {field.name for field in fields(Decision)})
     assert [cli("verify", "john", path, *at)[0] for path in (CORI[3], store, silence)] == [1, 2, 3]
     assert [cli("identify", path, *at)[1]["name"] for path in (JOHN[3], CORI[3])] == ["john", None]
     assert [person["name"] for person in cli("list", *at)[1]] == ["john"]

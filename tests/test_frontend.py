@@ -70,7 +70,7 @@ def test_segments_lose_no_frame_and_are_normalised_alone(kernel):
     stream.feed(hiss(10, 0.1))
     assert sum(len(segment.features) for segment in stream.finish()) == (10 * RATE - 400) // 160 + 1
     assert len(stream.segments) > 4
-    for segment, _ in stream.segments:
+    for segment, *_ in stream.segments:
         assert 60 < len(segment) <= 201
         np.testing.assert_allclose([segment.mean(0), segment.std(0) - 1], 0, atol=1e-3)
 

@@ -394,7 +394,7 @@ def test_commands_hear_a_file_in_place_of_the_microphone(store, tmp_path, capsys
     assert main(["run", *recorded(), "--channel", "3"]) == 2
     capsys.readouterr()
     assert main(["doctor", "--json", *recorded(CORI[3]), "--channel", "1"]) == 0
-    assert "digital silence" in json.loads(capsys.readouterr().out)["findings"][-1]["message"]
+    assert "digital silence" in json.loads(capsys.readouterr().out)["findings"][-2]["message"]
 
 
 def test_any_command_takes_the_store_the_rate_and_the_microphone_from_the_config(

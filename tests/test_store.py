@@ -2,7 +2,6 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -209,7 +208,7 @@ def test_every_format_opens_with_the_same_decisions_and_without_the_bundled_mode
         assert (list(map(list, door.details())), door.audit_log()) == (expected["people"], expected["audit"])
         for claim, take, decision in expected["attempts"]:
             found = door.verify(claim, VOICES / take) if claim else door.identify(VOICES / take)
-            assert asdict(found) == pytest.approx(decision, abs=0.02)  # kernels round differently
+            assert {key: getattr(found, key) for key in decision} == pytest.approx(decision, abs=0.02)
         assert door.unlearn() == ["john"]
         door.enroll("third", STRANGER[:3])
         assert door.verify("third", STRANGER[3])

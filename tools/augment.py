@@ -11,6 +11,7 @@ import numpy as np
 import soundfile
 import soxr
 import torch
+from hearing.scenes import at_speed, room_response
 from scipy import fft, signal
 
 from edgesv.core import Frontend, Stream
@@ -41,28 +42,6 @@ def energies(samples, frontend=_EVERYTHING):
 def read(path):
     samples, rate = soundfile.read(path, dtype="float32")
     return soxr.resample(samples, rate, RATE) / samples.std()
-
-
-def at_speed(samples, speed):
-    return soxr.resample(samples, RATE * speed, RATE)
-
-
-def room_response(measured_rooms, random):
-    """A talker near the microphone: the direct sound, then a measured or a synthetic echo."""
-    if random.random() < 0.25:
-        echo = at_speed(measured_rooms[random.integers(len(measured_rooms))], random.uniform(0.7, 1.4))
-        echo = np.r_[np.zeros(random.integers(20, 60)), echo[np.abs(echo).argmax() + 24 :][:6000]]
-    else:
-        decay = random.uniform(0.15, 0.7)
-        seconds = np.arange(int(0.6 * decay * RATE)) / RATE
-        density = np.minimum(1, 0.01 + (seconds / random.uniform(0.02, 0.08)) ** 2)
-        echo = random.standard_normal(len(seconds)) * 10 ** (-3 * seconds / decay)
-        echo *= (random.random(len(seconds)) < density) / np.sqrt(density)
-        echo[: random.integers(10, 80)] = 0
-        echo = signal.lfilter([1], [1, -random.uniform(0, 0.6)], echo)
-    echo = echo * 10 ** (-random.uniform(-3, 14) / 20) / np.linalg.norm(echo)
-    echo[0] = 1
-    return echo.astype(np.float32)
 
 
 def in_a_room(samples, measured_rooms, random):

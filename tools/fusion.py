@@ -89,8 +89,8 @@ def fit_fusion(runs, other_crowd=()):
 
 
 def rescored(rows, weights):
-    rows = rows.copy()
-    rows["score"] = np.where(np.isfinite(rows["score"]), rows["terms"] @ np.float32(weights), -np.inf)
+    rows, scores = rows.copy(), rows["terms"] @ np.float32(weights) - rows["handicap"]
+    rows["score"] = np.where(np.isfinite(rows["score"]), scores, -np.inf)
     return rows
 
 

@@ -94,9 +94,13 @@ def orthogonalised(gradient):
 
 
 def optimise(network, loss_at, steps, rate, decay, centres=()):
-    """Muon for the large matrices, and Adam for the rest. `loss_at` is given the share of steps done."""
     large = *network.convolutions[1:], network.mix, network.context, network.widen, network.embed
-    momenta = {layer.weight: torch.zeros_like(layer.weight) for layer in large}
+    return descend(network, [layer.weight for layer in large], loss_at, steps, rate, decay, centres)
+
+
+def descend(network, matrices, loss_at, steps, rate, decay, centres=()):
+    """Muon for the large matrices, and Adam for the rest. `loss_at` is given the share of steps done."""
+    momenta = {matrix: torch.zeros_like(matrix) for matrix in matrices}
     others = [parameter for parameter in network.parameters() if parameter not in momenta]
     groups = [{"params": others, "weight_decay": 0}, {"params": centres, "weight_decay": 0.05}]
     adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)

@@ -88,6 +88,7 @@ def hear_benchmarks(speech: Path, model):
     return {
         task.name: [hear_site(folder, model, mode_of(task.name)) for folder in sorted(task.iterdir())]
         for task in sorted((speech / "bench").iterdir(), reverse=True)
+        if mode_of(task.name) in SCENARIOS
     }
 
 

@@ -91,6 +91,18 @@ static inline void add_scaled(float *sums, float scale, const float *values, int
         v_store_some(sums, v_fma(v_set(scale), v_load_some(values, count), v_load_some(sums, count)), count);
 }
 
+/* Adds each value less `cost` to its sum, which starts afresh at zero. Returns the largest sum. */
+static float extend_runs(float *sums, const float *values, int count, float cost) {
+    vec peak = v_set(0);
+    EACH_VECTOR (i, count) {
+        vec sum = v_add(v_load_some(sums + i, count - i), v_load_some(values + i, count - i));
+        sum = v_max(v_sub(sum, v_set(cost)), v_set(0));
+        v_store_some(sums + i, sum, count - i);
+        peak = v_max(peak, sum);
+    }
+    return v_largest(peak);
+}
+
 /* Where sign * value + offset is largest. Both arrays are padded to whole cache lines. */
 static int arg_max(const float *values, float sign, const float *offsets, int count) {
     vec peak = v_set(-INFINITY);

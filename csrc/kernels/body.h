@@ -37,30 +37,33 @@ static inline vec v_fma_factor(vec a, factors b, int lane, vec c) { return (void
 #include "pairs.h"
 #include "spectrum.h"
 #include "speech.h"
-#include "sound.h"
 #include "cepstra.h"
 #include "network.h"
+#include "ear.h"
+#include "sameness.h"
 #include "gaussians.h"
 
 const esv_kernels KERNELS = {
     .name = KERNEL_NAME,
     .lanes = LANES,
     .bounded = bounded,
-    .watch_peaks = watch_peaks,
+    .find_peaks = find_peaks,
     .dot = dot,
     .add_scaled = add_scaled,
     .pack_bytes = pack_bytes,
     .unpack_bytes = unpack_bytes,
+    .extend_runs = extend_runs,
     .arg_max = arg_max,
     .inner_products = inner_products,
     .multiply = multiply,
     .make_pairs = make_pairs,
     .gram_matrix = gram_matrix,
     .band_energies = band_energies,
+    .find_voice = find_voice,
     .find_speech = find_speech,
     .mean_speech = mean_speech,
-    .classify_sound = classify_sound,
     .take_logarithms = take_logarithms,
+    .measure_sameness = measure_sameness,
     .embed = embed,
     .make_features = make_features,
     .align = align,

@@ -126,7 +126,7 @@ static float share_out(const frame_block *block, uint16_t *chosen, float *poster
 }
 
 static double align(const esv_gmm *gmm, const esv_alignment *alignment, float *work) {
-    frame_block block = {.best = (float (*)[ESV_PAIR_ROWS])work,
+    frame_block block = {.best = (float(*)[ESV_PAIR_ROWS])work,
                          .panels = work + ESV_MAX_TOP * ESV_PAIR_ROWS,
                          .top = alignment->top};
     float *rows = block.panels + ESV_PAIR_ROWS * esv_pad(gmm->dims);

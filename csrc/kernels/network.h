@@ -55,9 +55,9 @@ static void dense(const float *layer, const float *in, int in_step, int rows, in
 /* With so few columns, wide vectors need a taller tile to keep their sums busy. */
 enum {
     NARROW_VECTORS = TILE_COLUMNS < (int)CHANNELS ? TILE_VECTORS : CHANNELS / LANES,
-    NARROW_ROWS = TILE_SUMS >= 16 * NARROW_VECTORS ? 16
-    : TILE_SUMS >= 8 * NARROW_VECTORS              ? 8
-                                                   : 4
+    NARROW_ROWS = TILE_SUMS >= 16 * NARROW_VECTORS  ? 16
+                  : TILE_SUMS >= 8 * NARROW_VECTORS ? 8
+                                                    : 4
 };
 
 /* One step, at every second band. Each output reads `depth` values of three rows of a ring. */

@@ -53,7 +53,8 @@ ALWAYS_INLINE void multiply_pairs(const float *left, int left_rows, const float 
     }
     const float *end = left + words * left_rows;
     _Pragma("GCC unroll 4") do add_pair_products(sums, left, right);
-    while (right += PANEL_ROWS, (left += left_rows) != end);
+    while (right += PANEL_ROWS, (left += left_rows) != end)
+        ;
     UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
         UNROLL for (int v = 0; v < PAIR_VECTORS; v++) out[r][v] = v_from_integers(sums[r][v]);
     }

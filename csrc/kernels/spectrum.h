@@ -155,3 +155,23 @@ static void band_energies(const esv_frontend *frontend, const float *samples, fl
             v_store_some(rows + lane * step + first, square[lane], bands - first);
     }
 }
+
+#define NEAR_PEAK 0.22f /* of the range; resampling and lossy codecs leave ripples on a clipped top */
+
+static esv_peaks find_peaks(const float *samples, int count) {
+    int whole = count / LANES * LANES;
+    vec highs = v_set(*samples), lows = highs, one = v_set(1), zero = v_set(0), tops = zero, bottoms = zero;
+    EACH_VECTOR (i, whole) {
+        highs = v_max(highs, v_load(samples + i));
+        lows = v_min(lows, v_load(samples + i));
+    }
+    float high = v_largest(highs), low = -v_largest(v_sub(zero, lows)), range = high - low;
+    vec upper = v_set(high - NEAR_PEAK * range), lower = v_set(low + NEAR_PEAK * range);
+    EACH_VECTOR (i, whole) {
+        vec x = v_load(samples + i);
+        tops = v_add(tops, v_if_at_least(x, upper, one, zero));
+        bottoms = v_add(bottoms, v_if_at_least(lower, x, one, zero));
+    }
+    /* Clipping holds both ways. After a click or a step in the offset, everything lies near one extreme. */
+    return (esv_peaks){range, 2 * smaller(v_sum(tops), v_sum(bottoms))};
+}

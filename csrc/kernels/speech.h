@@ -1,4 +1,4 @@
-/* Kernel body: which frames stand out from the noise. */
+/* Kernel body: which of a voice's frames stand out from the noise, and by how much. */
 
 enum {
     SMOOTHING = 2,     /* frames on each side that are averaged before taking minima */
@@ -8,13 +8,14 @@ enum {
     NEAR_LOUD = 20     /* frames: a faint sound this close to a loud one belongs to it */
 };
 #define FAINT 0.03f /* of the loud level: 15 dB under it */
+#define DIGITAL_SILENCE (1e5f * LEAST_ENERGY)
 
 static inline vec load_bands(const esv_spectrogram *s, int frame, int band) {
     return v_load_some(s->rows + esv_max(0, esv_min(frame, s->frames - 1)) * s->step + band, s->bands - band);
 }
 
-/* For one vector of bands: each block's least smoothed energy. Returns the greatest of all frames. */
-static vec block_minima(const esv_spectrogram *s, int band, float *minima) {
+/* For one vector of bands: each block's least smoothed energy. Returns the greatest, by `voiced`. */
+static vec block_minima(const esv_spectrogram *s, int band, const float *voiced, float *minima) {
     vec recent[2 * SMOOTHING], peak = v_set(0);
     UNROLL for (int i = 0; i < 2 * SMOOTHING; i++) recent[i] = load_bands(s, i - SMOOTHING, band);
     const float *column = s->rows + band;
@@ -30,7 +31,7 @@ static vec block_minima(const esv_spectrogram *s, int band, float *minima) {
                 recent[i] = i + 1 < 2 * SMOOTHING ? recent[i + 1] : next;
             }
             least = v_min(least, sum);
-            peak = v_max(peak, sum);
+            peak = v_max(peak, v_mul(sum, v_set(*voiced++)));
         }
         v_store(minima, least);
     }
@@ -39,13 +40,16 @@ static vec block_minima(const esv_spectrogram *s, int band, float *minima) {
 
 /* Writes 1 / floor for each block and band. The floor is the highest minimum of any window that covers
  * or touches the block: it passes under words, but follows a step in the noise at once, either way.
- * It stays within `under_peak` of the peak, so a silent background marks the same frames as a quiet one. */
-static void noise_floor(const esv_spectrogram *s, float under_peak, float *inverse, float *work) {
+ * It stays within `under_peak` of the voice's peak, so a silent background marks the same frames as a quiet
+ * one. */
+static void noise_floor(const esv_spectrogram *s, float under_peak, const float *voiced, float *inverse,
+                        float *work) {
     int blocks = esv_blocks(s->frames, ESV_FLOOR_BLOCK), window = esv_min(FLOOR_WINDOW, blocks);
     int windows = blocks - window + 1;
     float *minima = work, *window_minima = work + blocks * LANES;
     EACH_VECTOR (band, s->bands) {
-        vec lowest = v_fma(block_minima(s, band, minima), v_set(under_peak), v_set(100 * LEAST_ENERGY));
+        vec lowest =
+            v_fma(block_minima(s, band, voiced, minima), v_set(under_peak), v_set(100 * LEAST_ENERGY));
         for (int w = 0; w < windows; w++) {
             vec least = v_load(minima + w * LANES);
             for (int b = w + 1; b < w + window; b++) least = v_min(least, v_load(minima + b * LANES));
@@ -68,7 +72,7 @@ static void drop_faint_sounds(const esv_spectrogram *s, float *levels) {
         levels[t] = s->speech[t] ? total(s->rows + t * s->step, s->bands / 2) : 0; /* where vowels lie */
         loud = larger(loud, levels[t]);
     }
-    /* Down to a level that holds for a while, so that a slammed door does not set it. */
+    /* Down to a level that holds for a while, so that one shout does not set it. */
     while (loud > LEAST_ENERGY && count_at_least(levels, s->frames, loud) < LOUD_FRAMES) loud /= 2;
     int keep_until = -1;
     for (int t = -NEAR_LOUD; t < s->frames; t++) {
@@ -78,27 +82,70 @@ static void drop_faint_sounds(const esv_spectrogram *s, float *levels) {
     }
 }
 
-/* Returns how far the speech stands over the floor, in decibels on average. */
-static float find_speech(const esv_frontend_settings *settings, const esv_spectrogram *s, float *work) {
+/* 1 for each frame whose smoothing takes in nothing but a voice, and otherwise 0. */
+static void mark_voiced(const esv_spectrogram *s, float *voiced) {
+    for (int t = -SMOOTHING, run = SMOOTHING; t < s->frames; t++) {
+        run = t + SMOOTHING >= s->frames || s->speech[t + SMOOTHING] ? run + 1 : 0;
+        if (t >= 0) voiced[t] = run > 2 * SMOOTHING;
+    }
+}
+
+static float mean_decibels(const esv_spectrogram *s, float *ratios) {
+    int count = 0;
+    for (int t = 0; t < s->frames; t++)
+        if (s->speech[t]) ratios[count++] = ratios[t];
+    for (int t = count; t < esv_pad(count); t++) ratios[t] = 1;
+    vec logs = v_set(0);
+    EACH_VECTOR (t, count) logs = v_add(logs, v_log(v_load(ratios + t)));
+    return count ? v_sum(logs) * 4.3429448f / (float)count : 0;
+}
+
+/* The noise is the middle frame of the pauses. Other sounds count between the words, and not around them. */
+static void measure_powers(const esv_frontend *frontend, const esv_spectrogram *s, const float *over_floor,
+                           float needed, float *pauses, esv_levels *levels) {
+    int first = 0, last = s->frames - 1, speech = 0, count = 0;
+    while (first <= last && !s->speech[first]) first++;
+    while (first <= last && !s->speech[last]) last--;
+    if (first > last) return;
+    float least = INFINITY, sum = 0;
+    for (int t = 0; t < s->frames; t++) {
+        float power = dot(s->rows + t * s->step, frontend->unemphasis, s->bands);
+        least = smaller(least, power);
+        if (s->speech[t])
+            sum += power, speech++;
+        else if (power > DIGITAL_SILENCE && (over_floor[t] <= needed || (t > first && t < last)))
+            pauses[count++] = power;
+    }
+    levels->power = sum / (float)speech;
+    levels->noise = least;
+    if (count < MIN_RUN) return;
+    levels->noise = levels->power / 1024;
+    for (float step = 32; step > 1.02f; step = sqrtf(step))
+        levels->noise *= 2 * count_at_least(pauses, count, levels->noise) > count ? step : 1 / step;
+}
+
+/* Of the frames that are marked as a voice, leaves those that stand out. */
+static esv_levels find_speech(const esv_frontend *frontend, const esv_spectrogram *s, float *work) {
+    const esv_frontend_settings *settings = &frontend->settings;
     float needed = powf(10, settings->speech_margin_db / 10);
     float *over_floor = work, *inverse = work + esv_pad(s->frames);
-    noise_floor(s, powf(10, -settings->speech_range_db / 10), inverse,
+    mark_voiced(s, over_floor);
+    noise_floor(s, powf(10, -settings->speech_range_db / 10), over_floor, inverse,
                 inverse + esv_blocks(s->frames, ESV_FLOOR_BLOCK) * s->bands);
-    int run = 0, count = 0;
-    for (int t = 0; t < s->frames; t++) {
+    esv_levels levels = {0};
+    for (int t = 0, run = 0, other = 0; t < s->frames; t++) {
         over_floor[t] =
             dot(s->rows + t * s->step, inverse + t / ESV_FLOOR_BLOCK * s->bands, s->bands) / (float)s->bands;
-        run = over_floor[t] > needed ? run + 1 : 0;
+        run = over_floor[t] > needed && s->speech[t] ? run + 1 : 0;
+        other = over_floor[t] > needed && !s->speech[t] ? other + 1 : 0;
+        levels.others += other == MIN_RUN ? MIN_RUN : other > MIN_RUN;
         s->speech[t] = run >= MIN_RUN;
         if (run == MIN_RUN) memset(s->speech + t - (MIN_RUN - 1), 1, MIN_RUN);
     }
     drop_faint_sounds(s, inverse);
-    for (int t = 0; t < s->frames; t++)
-        if (s->speech[t]) over_floor[count++] = over_floor[t];
-    for (int t = count; t < esv_pad(count); t++) over_floor[t] = 1;
-    vec logs = v_set(0);
-    EACH_VECTOR (t, count) logs = v_add(logs, v_log(v_load(over_floor + t)));
-    return count ? v_sum(logs) * 4.3429448f / (float)count : 0;
+    measure_powers(frontend, s, over_floor, needed, inverse, &levels);
+    levels.clarity = mean_decibels(s, over_floor);
+    return levels;
 }
 
 /* Each band's mean over the speech frames, of which there must be one. */

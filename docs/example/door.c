@@ -4,12 +4,13 @@
 #include <string.h>
 
 static const char *const UNHEARD[] = {
-    [ESV_HEARD_NOTHING] = "no_speech",      [ESV_HEARD_TOO_LITTLE] = "too_little_speech",
-    [ESV_HEARD_OTHER_SOUND] = "not_speech", [ESV_HEARD_NARROW_BAND] = "narrow_band",
-    [ESV_HEARD_TOO_NOISY] = "too_noisy",    [ESV_HEARD_CLIPPED] = "clipped",
-    [ESV_HEARD_BAD_SAMPLES] = "bad_samples"};
-static const char *const REFUSALS[] = {[ESV_DIFFERENT_VOICE] = "different_voice",
-                                       [ESV_WRONG_PHRASE] = "wrong_phrase"};
+    [ESV_HEARD_NOTHING] = "no_speech",       [ESV_HEARD_TOO_LITTLE] = "too_little_speech",
+    [ESV_HEARD_OTHER_SOUND] = "not_speech",  [ESV_HEARD_NARROW_BAND] = "narrow_band",
+    [ESV_HEARD_TOO_NOISY] = "too_noisy",     [ESV_HEARD_CLIPPED] = "clipped",
+    [ESV_HEARD_BAD_SAMPLES] = "bad_samples", [ESV_HEARD_WRONG_RATE] = "wrong_rate",
+    [ESV_HEARD_DISTORTED] = "distorted"};
+static const char *const REFUSALS[] = {
+    [ESV_DIFFERENT_VOICE] = "different_voice", [ESV_WRONG_PHRASE] = "wrong_phrase"};
 
 static size_t aligned(size_t size) { return (size + 63) / 64 * 64; }
 static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
@@ -143,6 +144,8 @@ door_decision door_decide(door *d, const door_recording *recording, int32_t clai
         verdict = esv_judge(evidence, 1 + count, threshold, &best);
         if (best) evidence[0] = evidence[best], leader = chosen[best - 1];
     }
+    if (verdict != ESV_ACCEPT && evidence->drowned)
+        return (door_decision){DOOR_RETRY, "too_noisy", -1, evidence->score, threshold};
     if (verdict != ESV_ACCEPT)
         return (door_decision){DOOR_REJECT, REFUSALS[verdict], -1, evidence->score, threshold};
     return (door_decision){DOOR_ACCEPT, NULL, leader, evidence->score, threshold};
@@ -192,11 +195,16 @@ static int is_new_voice(const esv_export *roster, const esv_person *person) {
 door_decision door_enroll(door *d, const door_recording takes[DOOR_TAKES], esv_person *person,
                           esv_site *site) {
     if (d->broken) return failure(d->broken);
+    d->recording = NULL;
     int64_t frames = 0;
     for (int i = 0; i < DOOR_TAKES; frames += takes[i++].frames) {
         if (takes[i].heard != ESV_HEARD_SPEECH) return outcome(DOOR_REJECT, UNHEARD[takes[i].heard], i);
-        for (int j = 0; j < i; j++)
-            if (esv_is_copy(takes[i].take, takes[j].take)) return outcome(DOOR_REJECT, "duplicate_take", i);
+        for (int j = 0; j < i; j++) {
+            const esv_take *own = takes[i].take, *other = takes[j].take;
+            if (esv_is_copy(own, other) > 1 || esv_is_copy(other, own) > 1)
+                return outcome(DOOR_REJECT, "duplicate_take", i);
+            if (esv_shares_playback(own, other, d->scratch)) return outcome(DOOR_REJECT, "playback", i);
+        }
     }
     if (d->roster.mode == ESV_FREE_MODE && frames < frames_in(d, ESV_LEAST_FREE_ENROLMENT_MS))
         return outcome(DOOR_REJECT, "too_little_speech", -1);

@@ -1,10 +1,12 @@
 """Checks of a door's parts. Each finding says how to fix what is wrong."""
 
 import errno
+import math
 import os
 import platform
 import stat
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import partial
@@ -14,7 +16,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..core import BEST_KERNEL, Frontend
+from ..decision import EXPLANATIONS
 from ..errors import Error
+from ..listening import Speech, listen
 from ..settings import FrontendSettings
 from ..verifier import Verifier
 from .config import Config
@@ -23,6 +27,8 @@ from .sources import Block, Source, decibels
 
 _ROOM_BYTES = 1 << 20  # for the largest of a running door's writes, with its journal
 _LISTEN_SECONDS = 2
+_SPEECH_SECONDS = 8  # at most, once someone speaks or if the audio comes from a file
+_FAULTS = "wrong_rate", "distorted", "narrow_band"
 _FAINT_DB = -85
 _LOUD_DB = -30
 
@@ -76,21 +82,42 @@ def _frontend(config: Config) -> Frontend:
     return Frontend(FrontendSettings())
 
 
+def _hear(frontend: Frontend, blocks: list[Block]) -> Speech:
+    return listen(frontend, (np.concatenate([block.samples for block in blocks]), blocks[0].rate))
+
+
+def _speech(heard: Speech) -> _Findings:
+    if heard.retry_reason in _FAULTS:
+        yield "failed", EXPLANATIONS[heard.retry_reason]
+    elif heard.retry_reason in ("too_noisy", "clipped"):
+        yield "warning", EXPLANATIONS[heard.retry_reason]
+    elif heard.retry_reason:
+        yield "ok", "nobody spoke; speak during this check to have the sample rate and the sound checked too"
+    else:
+        yield "ok", f"speech is heard, {heard.snr_db:.0f} dB over the noise"
+
+
 def _microphone(config: Config, open_source: _OpenSource) -> _Findings:
-    blocks: list[Block] = []
-    with open_source(_frontend(config)) as source:
+    frontend, blocks, seconds, quiet_until = _frontend(config), list[Block](), 0.0, math.inf
+    with open_source(frontend) as source:
         for item in source:
             if isinstance(item, Block):
+                quiet_until = quiet_until if blocks else time.monotonic() + _LISTEN_SECONDS
                 blocks.append(item._replace(samples=item.samples.copy()))
-                if sum(len(block.samples) for block in blocks) >= _LISTEN_SECONDS * item.rate:
-                    break
+                seconds += len(item.samples) / item.rate
             elif item and item["event"] == "microphone":
                 others = ", ".join(map(repr, item["available"]))
                 yield "ok", f"{item['device']!r} at {item['rate']} Hz; available: {others}"
-    if not blocks:
+            if seconds >= _LISTEN_SECONDS and time.monotonic() >= quiet_until:
+                if not _hear(frontend, blocks).seconds:
+                    break
+                quiet_until = math.inf
+            if seconds >= _SPEECH_SECONDS:
+                break
+    if not seconds:
         raise Error("it gave no audio")
     samples = np.concatenate([block.samples for block in blocks])
-    level = decibels(samples)
+    level, heard = decibels(samples), _hear(frontend, blocks)
     if not np.ptp(samples):
         yield "warning", "digital silence; unmute it with alsamixer, or try another --channel"
     elif np.mean(np.abs(samples) > 0.99) > 0.001:
@@ -100,10 +127,11 @@ def _microphone(config: Config, open_source: _OpenSource) -> _Findings:
             "warning",
             f"only {level:.0f} dB; if speech is not heard, raise the gain or try another --channel",
         )
-    elif level > _LOUD_DB:
-        yield "warning", f"{level:.0f} dB; if nobody spoke, lower the gain or move it from the noise"
+    elif level > _LOUD_DB and not heard.seconds:
+        yield "warning", f"{level:.0f} dB without speech; lower the gain or move it from the noise"
     else:
         yield "ok", f"level {level:.0f} dB"
+    yield from _speech(heard)
     if any(block.gap for block in blocks):
         yield "warning", "samples were lost; the board is too busy, or the USB port too weak"
 

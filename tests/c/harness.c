@@ -49,15 +49,31 @@ int close_to(const float *a, const float *b, int count, float tolerance) {
     return 1;
 }
 
+static float resonate(float *state, float in, float hertz, float width) {
+    float radius = 1 - 3.14f * width / RATE, pole = 2 * radius * cosf(6.283f * hertz / RATE);
+    float next = (1 - pole + radius * radius) * in + pole * state[0] - radius * radius * state[1];
+    state[1] = state[0];
+    return state[0] = fabsf(next) < 1e-9f ? 0 : next;
+}
+
 float *babble(int count, uint32_t phrase, uint32_t take, int pause_from, int pause_to) {
-    float *samples = floats(count), last = 0, before = 0, pole = 0;
+    static const float lows[] = {300, 900, 2300, 3400, 4600}, highs[] = {750, 2100, 3000, 3800, 5000};
+    float *samples = floats(count), formants[5], targets[5], states[5][2] = {{0}};
+    float pitch = 130, aim = 130, phase = 0, level = 0;
+    memcpy(formants, lows, sizeof formants);
     for (int i = 0; i < count; i++) {
-        if (i % 1600 == 0) pole = 1.9f * cosf(draw(&phrase, 0.1f, 2));
-        int speaking = i % 4000 < 3200 && (i < pause_from || i > pause_to);
-        float next = pole * last - 0.9025f * before + (speaking ? draw(&take, -0.02f, 0.02f) : 0);
-        before = last;
-        last = fabsf(next) < 1e-9f ? 0 : next;
-        samples[i] = last + draw(&take, -1e-3f, 1e-3f);
+        for (int k = 0; k < 5 && i % 1600 == 0; k++) targets[k] = draw(&phrase, lows[k], highs[k]);
+        if (i % 800 == 0) aim = draw(&take, 105, 150);
+        int speaking = i % 4800 < 4000 && (i < pause_from || i > pause_to);
+        level += ((speaking ? 1.f : 1e-6f) - level) / 150;
+        pitch += (aim - pitch) / 600;
+        float x = draw(&take, -0.02f, 0.02f);
+        if ((phase += pitch / RATE) >= 1) phase -= 1, x += draw(&take, 0.9f, 1.1f);
+        x *= level;
+        float fizz = 0.02f * x;
+        for (int k = 0; k < 5; k++)
+            x = resonate(states[k], x, formants[k] += (targets[k] - formants[k]) / 500, 90 + 90 * (float)k);
+        samples[i] = x + fizz + draw(&take, -1e-4f, 1e-4f);
     }
     return samples;
 }

@@ -24,8 +24,8 @@ float uniform(float low, float high);
 float *random_floats(int count, float low, float high);
 int close_to(const float *a, const float *b, int count, float tolerance);
 
-/* Syllables of noise through a resonance that moves: enough like speech to pass. `phrase` sets the
- * resonance's course and `take` the noise. It is silent from `pause_from` to `pause_to`. */
+/* Syllables from a formant synthesiser: enough like speech to pass. `phrase` sets the
+ * formants' course and `take` the pitch's. It is silent from `pause_from` to `pause_to`. */
 float *babble(int count, uint32_t phrase, uint32_t take, int pause_from, int pause_to);
 esv_frontend_settings settings_for(int length, int shift, int bands, int cepstra);
 esv_frontend *new_frontend(const esv_frontend_settings *settings, const float *network, esv_kernel kernel);
