@@ -1,7 +1,6 @@
-/* From a take and a person to a score, and from scores to a verdict. */
+/* From a take and a person to a score, and which of several scores decides. */
 #include "records.h"
 
-#define REFERENCE_RATE 0.001
 #define LEAST_OWN_FIT 1.f
 #define USUAL_PHRASE 0.45f /* the match of an attempt near the threshold */
 #define USUAL_FRAMES 230.f /* of speech in a long phrase, or in a sentence */
@@ -70,11 +69,6 @@ static void describe_trial(esv_mode mode, const esv_take *take, const esv_person
     terms[ESV_TERM_ONE] = 1;
 }
 
-/* From 0 at a noisy door to 1 in quiet, where more can be asked of a match. */
-static float quietness(const esv_evidence *evidence) {
-    return esv_clamp(3 * evidence->terms[ESV_TERM_CLARITY], 0, 1);
-}
-
 static bool is_the_phrase(const esv_door *door, const esv_phrase_match *phrase, float quiet) {
     return phrase->likeness >= door->fusion.least_phrase * (1 + 0.2f * quiet) &&
            phrase->weakest >= LEAST_WORD * (1 + 0.25f * quiet) && phrase->misplaced <= MOST_MISPLACED;
@@ -83,7 +77,7 @@ static bool is_the_phrase(const esv_door *door, const esv_phrase_match *phrase, 
 static void conclude(const esv_door *door, const esv_take *take, const esv_phrase_match *phrase,
                      esv_evidence *evidence) {
     const float *weights = door->fusion.weights;
-    float *terms = evidence->terms, quiet = quietness(evidence);
+    float *terms = evidence->terms, quiet = esv_quietness(evidence);
     bool checks_phrase = door->mode == ESV_PHRASE_MODE;
     terms[ESV_TERM_QUIET_MIXTURE] = quiet * terms[ESV_TERM_MIXTURE];
     terms[ESV_TERM_QUIET_PHRASE] = checks_phrase ? quiet * (terms[ESV_TERM_PHRASE] - USUAL_PHRASE) : 0;
@@ -134,18 +128,10 @@ esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_per
     return ESV_OK;
 }
 
-esv_verdict esv_judge_take(const esv_door *door, const esv_evidence *evidence) {
-    /* Noise that would merely cost an attempt another try must not stop an enrolment. */
-    float clear = quietness(evidence);
-    float least_phrase = door->fusion.least_phrase * (0.65f + 0.22f * clear);
-    float least_score = door->fusion.least_belonging + (door->mode == ESV_PHRASE_MODE ? 1.2f * clear : 0);
-    if (evidence->veto && evidence->terms[ESV_TERM_PHRASE] < least_phrase) return (esv_verdict)evidence->veto;
-    return evidence->score >= least_score ? ESV_ACCEPT : ESV_DIFFERENT_VOICE;
-}
-
 /* A straight line in the rate's logarithm errs on the strict side of a Gaussian tail. */
 float esv_threshold_at(const esv_threshold *threshold, double false_accept_rate, int32_t people) {
-    return (float)(threshold->level + threshold->per_rate_decade * log10(REFERENCE_RATE / false_accept_rate) +
+    return (float)(threshold->level +
+                   threshold->per_rate_decade * log10(ESV_REFERENCE_RATE / false_accept_rate) +
                    threshold->per_people_decade * log10(esv_max(people, 1)));
 }
 

@@ -45,7 +45,7 @@ static void take_flutter(const esv_take *take, int frame, float *flutter) {
 }
 
 /* The best stretch at any one lag, where each pair of frames earns what its likeness has over chance. */
-int32_t esv_shares_playback(const esv_take *take, const esv_take *other, void *memory) {
+static bool shares_playback(const esv_take *take, const esv_take *other, void *memory) {
     const esv_kernels *kernels = take->ubm->kernels;
     esv_playback_work *w = memory;
     int rows = take->kept - 2, columns = other->kept - 2;
@@ -72,4 +72,10 @@ int32_t esv_shares_playback(const esv_take *take, const esv_take *other, void *m
                                                     CHANCE_LIKENESS));
     }
     return best >= MOST_BY_CHANCE;
+}
+
+esv_reason esv_overlap(const esv_take *take, const esv_take *other, void *work) {
+    int probes = esv_max(esv_is_copy(take, other), esv_is_copy(other, take));
+    if (probes > PROBES / 2) return ESV_DUPLICATE_TAKE;
+    return probes || shares_playback(take, other, work) ? ESV_PLAYBACK : ESV_NO_REASON;
 }

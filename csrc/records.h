@@ -16,6 +16,8 @@ enum {
     ESV_TAKE_STEPS = ESV_TAKE_FRAMES / ESV_OUTLINE_FRAMES,
     ESV_TRIANGLE = ESV_EMBEDDING * (ESV_EMBEDDING + 1) / 2
 };
+#define ESV_REFERENCE_RATE 0.001
+#define ESV_LOOSEST_RATE 0.5
 #define ESV_TAKE_SCALE 24.f /* steps of a take's features in one standard deviation */
 
 struct esv_take {
@@ -61,7 +63,7 @@ esv_work esv_share_work(const esv_gmm *ubm, void *memory);
 
 enum { ESV_FLUTTER_DIMS = 32, ESV_FLUTTER_ROWS = 12 /* frames that are compared at once */ };
 
-/* The same bytes, as esv_shares_playback uses them. */
+/* The same bytes, as esv_overlap uses them. */
 typedef struct {
     float theirs[ESV_FLUTTER_DIMS][ESV_TAKE_FRAMES], own[ESV_FLUTTER_ROWS][ESV_FLUTTER_DIMS];
     float likeness[ESV_FLUTTER_ROWS][ESV_TAKE_FRAMES];
@@ -86,6 +88,19 @@ typedef struct {
 /* How well the outline in the work area follows the person's. */
 esv_phrase_match esv_match_phrase(const esv_kernels *kernels, const esv_person *person, int steps,
                                   const esv_work *work);
+
+/* From 0 at a noisy door to 1 in quiet, where more can be asked of a match. */
+static inline float esv_quietness(const esv_evidence *evidence) {
+    return esv_clamp(3 * evidence->terms[ESV_TERM_CLARITY], 0, 1);
+}
+
+static inline esv_decision esv_failure(esv_status status) {
+    return (esv_decision){ESV_FAILED, ESV_ERROR, status, ESV_NOBODY, NAN, NAN, false, false, false};
+}
+
+static inline esv_reason esv_verdict_reason(esv_verdict verdict) {
+    return !verdict ? ESV_NO_REASON : verdict == ESV_WRONG_PHRASE ? ESV_OTHER_PHRASE : ESV_OTHER_VOICE;
+}
 
 void esv_kept_embedding(const esv_person *person, int take, float *embedding);
 /* Checks the record, and writes its statistics. */

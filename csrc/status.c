@@ -14,3 +14,30 @@ const char *esv_status_text(esv_status status) {
     }
     return "unknown status";
 }
+
+const char *esv_reason_text(esv_reason reason) {
+    switch (reason) {
+    case ESV_NO_REASON: return "";
+    case ESV_NO_SPEECH: return "no_speech";
+    case ESV_TOO_LITTLE_SPEECH: return "too_little_speech";
+    case ESV_NOT_SPEECH: return "not_speech";
+    case ESV_NARROW_BAND: return "narrow_band";
+    case ESV_WRONG_RATE: return "wrong_rate";
+    case ESV_DISTORTED: return "distorted";
+    case ESV_TOO_NOISY: return "too_noisy";
+    case ESV_CLIPPED: return "clipped";
+    case ESV_BAD_SAMPLES: return "bad_samples";
+    case ESV_LOW_RESOLUTION: return "low_resolution";
+    case ESV_OTHER_VOICE: return "different_voice";
+    case ESV_OTHER_PHRASE: return "wrong_phrase";
+    case ESV_NOBODY_ENROLLED: return "nobody_enrolled";
+    case ESV_NEAR_MISS: return "near_miss";
+    case ESV_LOCKED_OUT: return "locked_out";
+    case ESV_TOO_FEW_TAKES: return "too_few_takes";
+    case ESV_TOO_MUCH_SPEECH: return "too_much_speech";
+    case ESV_DUPLICATE_TAKE: return "duplicate_take";
+    case ESV_PLAYBACK: return "playback";
+    case ESV_ERROR: return "error";
+    }
+    return "error";
+}

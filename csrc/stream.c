@@ -7,6 +7,9 @@ enum {
     MIN_SEGMENT_SPEECH = 50 /* fewer frames can be neither normalised nor told from noise */
 };
 
+#define USABLE ESV_NO_REASON
+enum { KINDS = ESV_BAD_SAMPLES + 1 };
+
 #define MIN_CLARITY 12.5f   /* decibels */
 #define DROWNING_SNR 10.f   /* decibels: under this, little speech is the noise's doing */
 #define MAX_SNR 60.f        /* decibels */
@@ -33,10 +36,10 @@ struct esv_stream {
     bool finished;
     esv_levels open; /* of the last speech marked, as are the faults */
     float faults[ESV_FAULTS];
-    esv_peaks peaks;                     /* over the speech that was kept */
-    float clarity_sum, sameness_sum;     /* and so are these */
-    float power_sum, noise_sum;          /* over all that was a voice */
-    int32_t heard[ESV_HEARD_KIND_COUNT]; /* frames, by what they turned out to be */
+    esv_peaks peaks;                 /* over the speech that was kept */
+    float clarity_sum, sameness_sum; /* and so are these */
+    float power_sum, noise_sum;      /* over all that was a voice */
+    int32_t heard[KINDS];            /* frames, by what they turned out to be */
 };
 
 static int batch_samples(const esv_frontend_settings *s) {
@@ -120,15 +123,15 @@ static float treble(const float *means, int bands) {
     return top / all;
 }
 
-static esv_heard classify(const esv_stream *stream, int speech, const float *means) {
+static esv_reason classify(const esv_stream *stream, int speech, const float *means) {
     const esv_frontend_settings *s = &stream->frontend->settings;
     const float *faults = stream->faults;
-    if (s->speech_margin_db == 0) return ESV_HEARD_SPEECH;
-    if (speech < MIN_SEGMENT_SPEECH) return ESV_HEARD_TOO_LITTLE;
+    if (s->speech_margin_db == 0) return USABLE;
+    if (speech < MIN_SEGMENT_SPEECH) return ESV_TOO_LITTLE_SPEECH;
     if (faults[ESV_SLOW] > FAULT_ODDS[ESV_SLOW] || faults[ESV_FAST] > FAULT_ODDS[ESV_FAST])
-        return ESV_HEARD_WRONG_RATE;
+        return ESV_WRONG_RATE;
     bool narrow = faults[ESV_MIRRORED] > FAULT_ODDS[ESV_MIRRORED] || treble(means, s->bands) < MIN_TREBLE;
-    return narrow ? ESV_HEARD_NARROW_BAND : ESV_HEARD_SPEECH;
+    return narrow ? ESV_NARROW_BAND : USABLE;
 }
 
 /* A rate that the ear nearly refuses makes voices alike, in a way that the bands' statistics miss. */
@@ -137,8 +140,8 @@ static float sameness_of_doubt(const float *faults) {
            0.05f * fmaxf(faults[ESV_SLOW] - FAULT_ODDS[ESV_SLOW], faults[ESV_FAST] - FAULT_ODDS[ESV_FAST]);
 }
 
-static void count_heard(esv_stream *stream, esv_heard kind, int frames) {
-    stream->heard[kind] = esv_min(stream->heard[kind], INT32_MAX / ESV_HEARD_KIND_COUNT - frames) + frames;
+static void count_heard(esv_stream *stream, esv_reason kind, int frames) {
+    stream->heard[kind] = esv_min(stream->heard[kind], INT32_MAX / KINDS - frames) + frames;
 }
 
 /* A much wider range shows that what was counted so far was not clipping. */
@@ -167,11 +170,11 @@ static void close_segment(esv_stream *stream, const esv_spectrogram *spectrogram
     stream->closed = spectrogram->frames;
     if (!speech) return;
     frontend->kernels->mean_speech(spectrogram, means);
-    esv_heard heard = classify(stream, speech, means);
+    esv_reason heard = classify(stream, speech, means);
     count_heard(stream, heard, speech);
     stream->power_sum += stream->open.power * (float)speech;
     stream->noise_sum += stream->open.noise * (float)speech;
-    if (heard != ESV_HEARD_SPEECH) return;
+    if (heard != USABLE) return;
     count_peaks(stream, spectrogram);
     stream->clarity_sum += stream->open.clarity * (float)speech;
     *segment = (esv_segment){.features = spectrogram->rows,
@@ -205,7 +208,7 @@ static int squeeze_pauses(esv_stream *stream, const esv_spectrogram *open, bool 
  * segment closes, and leaves a third of the speech behind so that the last one is never a scrap. */
 static void make_room(esv_stream *stream, esv_segment *segment) {
     esv_spectrogram open = mark_speech(stream, false);
-    count_heard(stream, ESV_HEARD_OTHER_SOUND, stream->open.others);
+    count_heard(stream, ESV_NOT_SPEECH, stream->open.others);
     if (squeeze_pauses(stream, &open, false) <= open.frames * 3 / 4) {
         stream->frames = squeeze_pauses(stream, &open, true);
         return;
@@ -235,7 +238,7 @@ static void add_frames(esv_stream *stream, int count) {
 static esv_status begin_call(esv_stream *stream, esv_segment *segment) {
     segment->features = NULL;
     segment->frames = 0;
-    if (stream->heard[ESV_HEARD_BAD_SAMPLES]) return ESV_NOT_FINITE;
+    if (stream->heard[ESV_BAD_SAMPLES]) return ESV_NOT_FINITE;
     return stream->finished ? ESV_INVALID : ESV_OK;
 }
 
@@ -257,7 +260,7 @@ esv_status esv_stream_feed(esv_stream *stream, const float *samples, size_t coun
         size_t room = (size_t)(batch - stream->sample_count);
         size_t taken = count - *used < room ? count - *used : room;
         if (!frontend->kernels->bounded(samples + *used, taken, ESV_SAMPLE_LIMIT)) {
-            stream->heard[ESV_HEARD_BAD_SAMPLES] = 1;
+            stream->heard[ESV_BAD_SAMPLES] = 1;
             return ESV_NOT_FINITE;
         }
         memcpy(array(stream, stream->samples) + stream->sample_count, samples + *used, taken * sizeof(float));
@@ -279,7 +282,7 @@ esv_status esv_stream_finish(esv_stream *stream, esv_segment *segment) {
         if (stream->sample_count >= s->frame_length)
             add_frames(stream, (stream->sample_count - s->frame_length) / s->frame_shift + 1);
         esv_spectrogram open = mark_speech(stream, false);
-        count_heard(stream, ESV_HEARD_OTHER_SOUND, stream->open.others);
+        count_heard(stream, ESV_NOT_SPEECH, stream->open.others);
         close_segment(stream, &open, segment);
     }
     stream->finished = true;
@@ -289,40 +292,51 @@ esv_status esv_stream_finish(esv_stream *stream, esv_segment *segment) {
 
 int32_t esv_stream_progress(esv_stream *stream) {
     esv_spectrogram open = mark_speech(stream, true);
-    return stream->heard[ESV_HEARD_SPEECH] + count_speech(&open);
+    return stream->heard[USABLE] + count_speech(&open);
 }
 
 float esv_stream_clarity(const esv_stream *stream) {
-    return stream->clarity_sum / (float)esv_max(stream->heard[ESV_HEARD_SPEECH], 1);
+    return stream->clarity_sum / (float)esv_max(stream->heard[USABLE], 1);
 }
 
 int32_t esv_stream_voice(const esv_stream *stream) {
     const int32_t *heard = stream->heard;
-    return heard[ESV_HEARD_SPEECH] + heard[ESV_HEARD_TOO_LITTLE] + heard[ESV_HEARD_NARROW_BAND] +
-           heard[ESV_HEARD_WRONG_RATE];
+    return heard[USABLE] + heard[ESV_TOO_LITTLE_SPEECH] + heard[ESV_NARROW_BAND] + heard[ESV_WRONG_RATE];
 }
 
 float esv_stream_snr(const esv_stream *stream) { return snr(stream->power_sum, stream->noise_sum); }
 
-static esv_heard quality(const esv_stream *stream) {
+static esv_reason quality(const esv_stream *stream) {
     const esv_frontend_settings *s = &stream->frontend->settings;
-    if (s->speech_margin_db == 0) return ESV_HEARD_SPEECH;
-    float frames = (float)stream->heard[ESV_HEARD_SPEECH], samples = frames * (float)s->frame_shift;
-    if (stream->peaks.near > MAX_NEAR_PEAKS * samples) return ESV_HEARD_CLIPPED;
-    if (esv_stream_clarity(stream) < MIN_CLARITY) return ESV_HEARD_TOO_NOISY;
-    return stream->sameness_sum <= MAX_SAMENESS * frames ? ESV_HEARD_SPEECH : ESV_HEARD_DISTORTED;
+    if (s->speech_margin_db == 0) return USABLE;
+    float frames = (float)stream->heard[USABLE], samples = frames * (float)s->frame_shift;
+    if (stream->peaks.near > MAX_NEAR_PEAKS * samples) return ESV_CLIPPED;
+    if (esv_stream_clarity(stream) < MIN_CLARITY) return ESV_TOO_NOISY;
+    return stream->sameness_sum <= MAX_SAMENESS * frames ? USABLE : ESV_DISTORTED;
+}
+
+esv_reason esv_stream_reason(const esv_stream *stream, int32_t min_frames) {
+    const int32_t *heard = stream->heard;
+    if (heard[ESV_BAD_SAMPLES]) return ESV_BAD_SAMPLES;
+    /* A fault is the whole recording's, so a part in which it went unnoticed is not scored. */
+    int32_t wrong = heard[ESV_WRONG_RATE], narrow = heard[ESV_NARROW_BAND];
+    if (wrong + narrow > heard[USABLE] / 2) return wrong > narrow ? ESV_WRONG_RATE : ESV_NARROW_BAND;
+    if (heard[USABLE] >= esv_max(min_frames, 1)) return quality(stream);
+    int32_t voice = esv_stream_voice(stream);
+    if (voice < MIN_WORD && heard[ESV_NOT_SPEECH] > voice) return ESV_NOT_SPEECH;
+    if (voice >= MIN_WORD && esv_stream_snr(stream) < DROWNING_SNR) return ESV_TOO_NOISY;
+    return voice ? ESV_TOO_LITTLE_SPEECH : ESV_NO_SPEECH;
 }
 
 esv_heard esv_stream_heard(const esv_stream *stream, int32_t min_frames) {
-    const int32_t *heard = stream->heard;
-    if (heard[ESV_HEARD_BAD_SAMPLES]) return ESV_HEARD_BAD_SAMPLES;
-    /* A fault is the whole recording's, so a part in which it went unnoticed is not scored. */
-    int32_t wrong = heard[ESV_HEARD_WRONG_RATE], narrow = heard[ESV_HEARD_NARROW_BAND];
-    if (wrong + narrow > heard[ESV_HEARD_SPEECH] / 2)
-        return wrong > narrow ? ESV_HEARD_WRONG_RATE : ESV_HEARD_NARROW_BAND;
-    if (heard[ESV_HEARD_SPEECH] >= esv_max(min_frames, 1)) return quality(stream);
-    int32_t voice = esv_stream_voice(stream);
-    if (voice < MIN_WORD && heard[ESV_HEARD_OTHER_SOUND] > voice) return ESV_HEARD_OTHER_SOUND;
-    if (voice >= MIN_WORD && esv_stream_snr(stream) < DROWNING_SNR) return ESV_HEARD_TOO_NOISY;
-    return voice ? ESV_HEARD_TOO_LITTLE : ESV_HEARD_NOTHING;
+    switch (esv_stream_reason(stream, min_frames)) {
+    case USABLE: return ESV_HEARD_SPEECH;
+    case ESV_NO_SPEECH: return ESV_HEARD_NOTHING;
+    case ESV_TOO_LITTLE_SPEECH: return ESV_HEARD_TOO_LITTLE;
+    case ESV_NARROW_BAND: return ESV_HEARD_NARROW_BAND;
+    case ESV_TOO_NOISY: return ESV_HEARD_TOO_NOISY;
+    case ESV_CLIPPED: return ESV_HEARD_CLIPPED;
+    case ESV_BAD_SAMPLES: return ESV_HEARD_BAD_SAMPLES;
+    default: return ESV_HEARD_OTHER_SOUND;
+    }
 }

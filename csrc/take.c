@@ -9,6 +9,13 @@ esv_status esv_take_init(esv_take *take, size_t bytes, const esv_gmm *ubm) {
     return status;
 }
 
+static void add_speech(esv_take *take, float frames, float clarity, float snr, float sameness) {
+    take->frames += frames;
+    take->clarity += (clarity - take->clarity) * frames / take->frames;
+    take->snr += (snr - take->snr) * frames / take->frames;
+    take->sameness += (sameness - take->sameness) * frames / take->frames;
+}
+
 void esv_take_add(esv_take *take, const esv_segment *segment) {
     if (segment->frames < 1) return;
     const esv_gmm *ubm = take->ubm;
@@ -18,11 +25,17 @@ void esv_take_add(esv_take *take, const esv_segment *segment) {
     ubm->kernels->pack_bytes(segment->features, room, dims, esv_gmm_array(ubm, ubm->centre), scales,
                              take->features + take->kept * dims);
     take->kept += room;
-    take->frames += frames;
-    take->clarity += (segment->clarity - take->clarity) * frames / take->frames;
-    take->snr += (segment->snr - take->snr) * frames / take->frames;
-    take->sameness += (segment->sameness - take->sameness) * frames / take->frames;
+    add_speech(take, frames, segment->clarity, segment->snr, segment->sameness);
     ubm->kernels->add_scaled(take->embedding, frames, segment->embedding, ESV_EMBEDDING);
+}
+
+void esv_take_join(esv_take *take, const esv_take *other) {
+    if (!other->kept) return;
+    int dims = take->ubm->dims, room = esv_min(other->kept, ESV_TAKE_FRAMES - take->kept);
+    memcpy(take->features + take->kept * dims, other->features, (size_t)(room * dims));
+    take->kept += room;
+    add_speech(take, other->frames, other->clarity, other->snr, other->sameness);
+    take->ubm->kernels->add_scaled(take->embedding, 1, other->embedding, ESV_EMBEDDING);
 }
 
 void esv_take_direction(const esv_take *take, float *direction) {

@@ -15,27 +15,27 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
-    from .backup import restore
-    from .decision import Decision
-    from .policy import Policy, PolicySettings, Verdict
-    from .sessions import Attempt, Enrollment
-    from .store import Person
+    from .people.backup import restore
+    from .people.decision import Decision
+    from .people.streaming import Attempt, Enrollment
+    from .policy.policy import Policy, PolicySettings, Verdict
+    from .storage.store import Person
     from .verifier import Verifier
 
 # Imported when first used, since a small board takes long over each module.
 _LAZY = {
-    "Attempt": ".sessions",
-    "Decision": ".decision",
-    "Enrollment": ".sessions",
-    "Person": ".store",
-    "Policy": ".policy",
-    "PolicySettings": ".policy",
-    "Verdict": ".policy",
+    "Attempt": ".people.streaming",
+    "Decision": ".people.decision",
+    "Enrollment": ".people.streaming",
+    "Person": ".storage.store",
+    "Policy": ".policy.policy",
+    "PolicySettings": ".policy.policy",
+    "Verdict": ".policy.policy",
     "Verifier": ".verifier",
-    "restore": ".backup",
+    "restore": ".people.backup",
 }
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Attempt",
     "AudioError",

@@ -6,27 +6,24 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from .choices import Setup
-from .core import Frontend
-from .decision import Decision
-from .enrollment import Takes
+from .audio.folders import recordings
+from .audio.listening import Audio, is_number, listen
 from .errors import Error, ExportError, StoreError, warn
-from .folders import recordings
-from .handle import Handle, check_agreement
-from .ledger import Batch, Ruling, Who
-from .listening import Audio, FilePath, Listener, Speech, is_number, listen
-from .model import load_model
-from .names import check_name, check_operator, unknown_person
-from .paths import as_path, file_path, store_path
-from .ruling import rule
-from .sessions import Attempt, Enrollment
-from .store import AUDIT_LINES, Json, Person
-from .systems import check_choices
-from .threshold import REFERENCE_RATE, check_false_accept_rate
+from .files import FilePath, as_path, file_path, store_path
+from .model.model import load_model
+from .model.setup import Setup
+from .model.systems import check_choices
+from .native.settings import REFERENCE_RATE, check_false_accept_rate
+from .people.decision import Decision
+from .people.enrollment import Takes
+from .people.handle import Handle, check_agreement
+from .people.names import check_name, check_operator, unknown_person
+from .people.streaming import Attempt, Enrollment
+from .storage.store import AUDIT_LINES, Json, Person
 
 if TYPE_CHECKING:
-    from .audit import Moment
-    from .calibration import Calibration
+    from .evaluation.calibration import Calibration
+    from .people.audit import Moment
 
 _IF_TAKEN = "to add to them or to replace them"
 
@@ -49,10 +46,8 @@ class Verifier:
         false_accept_rate: float = REFERENCE_RATE,
     ) -> None:
         check_choices(mode, system)
-        self._rate = check_false_accept_rate(false_accept_rate)
-        self._handle = Handle(
-            store_path(path), None if model is None else load_model(as_path(model)), mode, system
-        )
+        rate, path = check_false_accept_rate(false_accept_rate), store_path(path)
+        self._handle = Handle(path, None if model is None else load_model(as_path(model)), mode, system, rate)
 
     def __enter__(self) -> Self:
         return self
@@ -70,11 +65,6 @@ class Verifier:
     @property
     def system(self) -> str:
         return self._handle.setup.system
-
-    @property
-    def frontend(self) -> Frontend:
-        """The store's, or the one that the first enrolment will give it."""
-        return self._handle.setup.frontend
 
     def stored_setup(self) -> Setup:
         """The model, mode, system and calibration of a store that exists."""
@@ -110,11 +100,11 @@ class Verifier:
 
     def verify(self, name: str, audio: Audio) -> Decision:
         """Is this the named person?"""
-        return self._decide(_claim(name), self.hear(audio))
+        return self._handle.decide(_claim(name), self._handle.hear(audio))
 
     def identify(self, audio: Audio) -> Decision:
         """Who is this? The false accept rate holds for the attempt as a whole."""
-        return self._decide(None, self.hear(audio))
+        return self._handle.decide(None, self._handle.hear(audio))
 
     def begin_enrollment(
         self, name: str, rate: float, *, replace: bool = False, add: bool = False, by: str | None = None
@@ -123,11 +113,11 @@ class Verifier:
         return Enrollment(Takes(self._handle.setup), rate, save)
 
     def begin_verify(self, name: str, rate: float) -> Attempt:
-        claim = self.who(name).name
-        return Attempt(self.listener(rate), partial(self._decide, claim))
+        with self._handle.transaction() as roster:
+            return Attempt(self._handle, roster.who(name).name, rate)
 
     def begin_identify(self, rate: float) -> Attempt:
-        return Attempt(self.listener(rate), partial(self._decide, None))
+        return Attempt(self._handle, None, rate)
 
     def people(self) -> list[str]:
         """The names, sorted. There are none before the store exists."""
@@ -171,14 +161,14 @@ class Verifier:
 
         Altered lines in the audit log do not stop it: the copy marks them, and `on_damage` is told.
         """
-        from .backup import back_up
+        from .people.backup import back_up
 
         with self._handle.lock:
             return back_up(self._handle.require().store, file_path(path, StoreError), on_damage)
 
     def export(self, path: FilePath, names: Iterable[str] | None = None) -> list[str]:
         """Writes these people, or everyone, with the model, for another door. Returns their names."""
-        from .transfer import export_people
+        from .people.transfer import export_people
 
         if names is not None:
             names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
@@ -191,16 +181,16 @@ class Verifier:
 
         For names that are enrolled, choose to `replace` every voice, or to `update` those enrolled anew.
         """
-        from .transfer import import_people
+        from .people.transfer import import_people
 
         return import_people(self._handle, as_path(path), replace, update, check_operator(by))
 
     def calibrate(self, site: FilePath, *, by: str | None = None) -> "Calibration":
         """Sets the store's threshold from recordings made at this door, or raises if they are too few."""
-        from .calibration import calibrate
+        from .evaluation.calibration import calibrate
 
         by = check_operator(by)
-        found = calibrate(as_path(site), self.stored_setup(), self._rate)
+        found = calibrate(as_path(site), self.stored_setup(), self._handle.false_accept_rate)
         with self._handle.transaction(write=True) as roster:
             roster.shift_threshold(found.threshold_shift)
             roster.ledger.note("calibrate", None, by)
@@ -224,59 +214,11 @@ class Verifier:
 
         `since` and `until` are dates or times, in UTC unless they say otherwise. Both ends count.
         """
-        from .audit import chosen
+        from .people.audit import chosen
 
         with self._handle.transaction() as roster:
             lines = list(roster.store.lines())
         return chosen(lines, limit, name, since, until)
-
-    # What a policy builds on. `ledger` has the types.
-
-    def hear(self, audio: Audio) -> Speech:
-        return listen(self._handle.require().setup.frontend, audio)
-
-    def listener(self, rate: float) -> Listener:
-        """The streaming form of `hear`."""
-        return Listener(self._handle.require().setup.frontend, rate)
-
-    def decide(
-        self, claim: str | None, speech: Speech, unsaved: Batch | None = None, share: float = 1
-    ) -> Ruling:
-        """Verifies a claim, or with None identifies, as if people had learnt `unsaved`. It writes nothing.
-
-        `share` is how much of the false accept rate this attempt may use.
-        """
-        with self._handle.transaction() as roster:
-            return rule(roster, claim, speech, share * self._rate, unsaved)
-
-    def who(self, name: str) -> Who:
-        """Raises UnknownPersonError if there is no such person."""
-        with self._handle.transaction() as roster:
-            return roster.who(name)
-
-    def state(self, who: Who | None) -> Json:
-        """What `commit` last kept for a person, or with None for the door. It starts empty."""
-        with self._handle.transaction() as roster:
-            return roster.ledger.state(who)
-
-    def states(self) -> dict[Who | None, Json]:
-        """Every state that is not empty. It reads the whole list of people."""
-        with self._handle.transaction() as roster:
-            return roster.ledger.states()
-
-    def epoch(self, who: Who) -> bytes:
-        """It changes when a person's voice starts afresh, by `unlearn` or by added takes."""
-        with self._handle.transaction() as roster:
-            return roster.ledger.epoch(who.name)
-
-    def commit(self, batch: Batch) -> None:
-        """All of it is on flash when this returns, or none of it if this raises."""
-        if batch:
-            with self._handle.transaction(write=True) as roster:
-                roster.apply(batch)
-
-    def _decide(self, claim: str | None, speech: Speech) -> Decision:
-        return self.decide(claim, speech).decision
 
     def _saver(self, name: str, replace: bool, add: bool, by: str | None) -> Callable[[Takes], Person]:
         name, by = check_name(name), check_operator(by)
@@ -295,7 +237,7 @@ class Verifier:
             with self._handle.transaction(write=True) as roster:
                 roster.ledger.note("enroll", name, by, added=True)
                 return roster.extend(name, takes)
-        takes.check_new()
+        takes.check()
         self._handle.create(takes.setup)
         with self._handle.transaction(write=True) as roster:
             if roster.setup is not takes.setup:  # another process created the store in the meantime
@@ -307,7 +249,7 @@ class Verifier:
 
 
 def handle_of(verifier: Verifier) -> Handle:
-    """For the layers above, which choose how long to wait for the store."""
+    """How the packages above reach its store."""
     return verifier._handle
 
 

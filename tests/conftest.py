@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 from helpers import CORI, JOHN
+from policies import ATTEMPT, Clock, decade, move_threshold
 
 import edgesv
-from edgesv.core import KERNELS
+from edgesv.native.binding import KERNELS
 
 
 @pytest.fixture(params=KERNELS)
@@ -41,3 +42,30 @@ def speech():
     if not os.environ.get("EDGESV_SPEECH"):
         pytest.skip("needs real speech: set EDGESV_SPEECH to a speech folder (see docs/accuracy.md)")
     return Path(os.environ["EDGESV_SPEECH"])
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def policy(door, clock):
+    with edgesv.Policy(door, clock=clock) as policy:
+        yield policy
+
+
+@pytest.fixture
+def sure(door):
+    """The attempt's score, with the threshold well below it."""
+    score = door.verify("cori", ATTEMPT).score
+    move_threshold(door, score - 2 * decade(door))
+    return score
+
+
+@pytest.fixture
+def free_door(store):
+    with edgesv.Verifier(store, mode="free") as door:
+        door.enroll("cori", CORI[:3])
+        move_threshold(door, door.identify(ATTEMPT).score - 2 * decade(door))
+        yield door

@@ -10,8 +10,8 @@ import time
 import numpy as np
 from helpers import RATE, hiss, read
 
+from edgesv.audio.sources import Block
 from edgesv.live.loop import Loop
-from edgesv.live.sources import Block
 
 
 def spoken(*paths):

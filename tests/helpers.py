@@ -1,13 +1,15 @@
 """Recordings and random mixtures for the tests."""
 
+from pathlib import Path
+
 import numpy as np
 import soundfile
 
-from edgesv.demo import VOICES
-from edgesv.folders import people_in
-from edgesv.model import Gaussians
+from edgesv.audio.folders import VOICES, people_in
+from edgesv.model.model import Gaussians
 
 RATE = 16000
+DATA = Path(__file__).with_name("data")
 CORI, JOHN, STRANGER = people_in(VOICES).values()
 
 

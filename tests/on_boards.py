@@ -9,11 +9,11 @@ import zipfile
 from functools import cache, partial
 
 import pytest
-from board_python import EmulatedPython
 from board_report import measure, race_numpy
-from boards import EXAMPLE, ROOT, board_names, load_board, run
 from crossbuild import crossbuild
-from example_trials import TOLERANCE, check_example
+from emulation.board_python import EmulatedPython
+from emulation.boards import EXAMPLE, ROOT, board_names, load_board, run
+from example_trials import TOLERANCE, check_a_day, check_example
 from helpers import CORI, JOHN, STRANGER
 
 TESTS = ROOT / "tests"
@@ -21,7 +21,7 @@ TESTS = ROOT / "tests"
 DISTINCT = "pi3", "pi2", "pi-zero", "cortex-m7"
 WITH_PYTHON = "pi3", "pi2"
 ALLOWED = re.compile(
-    r"esv_\w+|mem(cpy|move|set|cmp)|strn?cmp|(sqrt|exp|expm1|ceil|log|log10|log1p|pow|cos|sin|sincos|fmin|fmax|lrint)f?"
+    r"esv_\w+|mem(cpy|move|set|cmp)|strn?cmp|strlen|(sqrt|exp|expm1|ceil|log|log10|log1p|pow|cos|sin|sincos|fmin|fmax|lrint)f?"
     r"|__aeabi_\w+|__popcount[sd]i2|_GLOBAL_OFFSET_TABLE_"
 )
 
@@ -42,7 +42,7 @@ def test_memory_and_instructions_are_within_budget(name):
     board = load_board(name)
     figures = measure(board)
     assert figures.overruns(board) == []
-    assert figures.ram <= 512_000
+    assert figures.ram + figures.policy <= 600_000
     if name == "pi3":
         assert 0 < figures.idle <= 1e6 < figures.verifying <= 10e6
 
@@ -72,6 +72,11 @@ def test_the_example_decides_and_enrols_as_python_does(name, tmp_path):
     assert check_example(example, tmp_path, commands) == ["reject", "retry", "refused", "enrolled", "accept"]
 
 
+def test_the_policy_on_a_cortex_m7_gives_python_s_verdicts(tmp_path):
+    board = load_board("cortex-m7")
+    check_a_day(partial(board.emulate, board.program("door", EXAMPLE), cwd=tmp_path), tmp_path)
+
+
 def test_a_plain_armv7_build_finds_neon_when_it_runs(tmp_path):
     """As `pip install` on a 32-bit board builds it, without -mfpu."""
     board = load_board("pi2")
@@ -95,12 +100,12 @@ def test_the_armv6_wheel_holds_no_later_code(tmp_path):
 @pytest.mark.parametrize("name", WITH_PYTHON)
 def test_the_wheel_uses_neon_and_passes_the_demo_and_the_cores_tests(name, python_on, tmp_path):
     python = python_on(name)
-    python.run("-c", "from edgesv.core import BEST_KERNEL; assert BEST_KERNEL == 'neon', BEST_KERNEL")
+    python.run("-c", "from edgesv.native.binding import BEST_KERNEL; assert BEST_KERNEL == 'neon'")
     python.run("-m", "edgesv", "demo")
     python.run("-c", "import gpiod, paho.mqtt.client; assert not gpiod.is_gpiochip_device('/dev/null')")
     python.add("pytest")
     tests = shutil.copytree(TESTS, tmp_path / "tests")  # away from the sources, so that the wheel is imported
-    files = (tests / f"test_{part}.py" for part in ("frontend", "gaussians", "fmaplr", "svm", "fused"))
+    files = tests / "native", tests / "scoring/test_fused.py"
     said = python.run("-m", "pytest", "-q", "--assert=plain", "-k", "neon and not blocks", *files).stdout
     assert int(re.search(r"(\d+) passed", said)[1]) > 50
 

@@ -7,11 +7,11 @@ import threading
 from contextlib import closing, contextmanager
 
 import pytest
-from boards import PROFILES, ROOT
 from crossbuild import crossbuild
 from doors import Events, pcm
+from emulation.boards import PROFILES, ROOT
+from emulation.virtual_pi import BOARD, PATIENCE_SECONDS, VirtualPi, image
 from helpers import CORI, JOHN, STRANGER, read
-from virtual_pi import BOARD, PATIENCE_SECONDS, VirtualPi, image
 
 GUIDE = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/door.md").read_text(encoding="utf-8"))
 INSTALL, SWAP, (DOCTOR,), (ENROL, VERIFY), (START, CLAIM, JOURNAL), (RESTART,) = (

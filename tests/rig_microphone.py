@@ -15,10 +15,10 @@ import soxr
 from doors import Running, pcm, wait_until
 from helpers import CORI, JOHN, RATE, STRANGER, read
 
+from edgesv.audio.sources import Block
 from edgesv.cli import main
-from edgesv.live.config import MicrophoneSettings
-from edgesv.live.microphone import Microphone
-from edgesv.live.sources import Block
+from edgesv.devices.microphone import Microphone, MicrophoneSettings
+from edgesv.verifier import handle_of
 
 RECOVERY_SECONDS = 5
 
@@ -136,7 +136,9 @@ def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker,
 def test_a_block_tells_when_it_was_recorded(room, door):
     room.start()
     before = time.monotonic()
-    with closing(Microphone(MicrophoneSettings(), door.frontend, persist=False).listen()) as source:
+    with closing(
+        Microphone(MicrophoneSettings(), handle_of(door).setup.frontend, persist=False).listen()
+    ) as source:
         block = next(item for item in source if isinstance(item, Block))
     assert before < block.recorded_at < time.monotonic()
 

@@ -13,9 +13,9 @@ from helpers import CORI, JOHN
 
 from edgesv import Error
 from edgesv.cli import main
-from edgesv.live.broker import probe
 from edgesv.live.config import load_config
-from edgesv.live.mqtt import Mqtt
+from edgesv.mqtt.broker import probe
+from edgesv.mqtt.client import Mqtt
 
 
 def test_claims_events_discovery_a_restart_a_freeze_and_the_last_will(broker, door, store):

@@ -7,8 +7,9 @@ import sys
 from contextlib import closing, contextmanager
 
 from helpers import CORI, JOHN, STRANGER
+from rigs.store import commit
 
-from edgesv.ledger import Batch
+from edgesv.verifier import handle_of
 
 ATTEMPTS = CORI[3], JOHN[3], STRANGER[3]
 HOLDER = """
@@ -41,8 +42,8 @@ def pieces(data):
 
 
 def decisions(door):
-    heard = list(map(door.hear, ATTEMPTS))
-    return [door.decide(name, speech).decision for name in [None, *door.people()] for speech in heard]
+    heard = list(map(handle_of(door).hear, ATTEMPTS))
+    return [handle_of(door).decide(name, speech) for name in [None, *door.people()] for speech in heard]
 
 
 def logged(door, event, *keys):
@@ -73,4 +74,4 @@ def no_room(size=0):
 
 
 def learn(door, name, audio):
-    door.commit(Batch(learn={door.who(name): [door.hear(audio)]}))
+    commit(door, {name: [handle_of(door).hear(audio)]})

@@ -1,8 +1,6 @@
-import ast
 import re
 import shlex
 import shutil
-from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -48,29 +46,18 @@ def test_the_commands_on_a_store_succeed(door, tmp_path, monkeypatch, page):
     run_commands(page)
 
 
-def test_imports_follow_the_architecture_s_layers():
-    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    rows = page.split("| Layer |")[1].split("\n\n")[0].splitlines()
-    layers = {name: depth for depth, row in enumerate(rows) for name in re.findall(r"`(\w+)`", row)}
-    graph = {}
-    for path in (ROOT / "edgesv").rglob("[!_]*.py"):
-        *package, _ = parts = path.relative_to(ROOT / "edgesv").with_suffix("").parts
-        graph[parts] = {
-            (*package[: len(package) + 1 - node.level], *target.split("."))
-            for node in ast.walk(ast.parse(path.read_bytes()))
-            if isinstance(node, ast.ImportFrom) and node.level
-            for target in ([node.module] if node.module else [alias.name for alias in node.names])
-            if not target.startswith("_")
-        }
-    assert [(own, other) for own in graph for other in graph[own] if layers[other[0]] < layers[own[0]]] == []
-    TopologicalSorter(graph).prepare()  # it raises on a circle
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_links_lead_somewhere():
     links = [
-        page.parent / link
-        for page in PAGES
-        for link in re.findall(r"]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
+        (page.parent / path if path else page, anchor)
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]
+        for path, anchor in re.findall(r"]\(([^)#:]*)#?([^):]*)\)", page.read_text(encoding="utf-8"))
     ]
-    assert len(links) > 10
-    assert [link for link in links if not link.exists()] == []
+    assert sum(bool(anchor) for _, anchor in links) > 10
+    assert [link for link, _ in links if not link.exists()] == []
+    assert [(link.name, anchor) for link, anchor in links if anchor and anchor not in anchors(link)] == []

@@ -185,7 +185,7 @@ def test_a_name_s_length_is_that_of_its_normal_form(door):
 
 def test_a_stored_name_that_is_too_long_can_be_used_and_removed(door, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("edgesv.names.MAX_NAME_LENGTH", 300)
+        earlier.setattr("edgesv.people.names.MAX_NAME_LENGTH", 300)
         stored = door.enroll("\u0958" * 150, STRANGER[:3]).name
     assert door.verify(stored, STRANGER[3])
     door.remove(stored)

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 import soundfile
 from fusion import fit_fusion, rescored
-from speech import (
+from rigs.speech import (
     GENUINE,
     GROUPS,
     SCENARIOS,
@@ -25,15 +25,15 @@ from speech import (
     run_scenario,
 )
 
-from edgesv.choices import Setup
-from edgesv.door import TERMS
-from edgesv.folders import people_in
-from edgesv.metrics import Trials, pooled
-from edgesv.model import load_model
-from edgesv.plot import save_det
-from edgesv.systems import DEFAULT_SYSTEM, PAPER_SYSTEMS
-from edgesv.threshold import REFERENCE_RATE
-from edgesv.trials import groups_of
+from edgesv.audio.folders import people_in
+from edgesv.evaluation.metrics import Trials, pooled
+from edgesv.evaluation.plot import save_det
+from edgesv.evaluation.trials import groups_of
+from edgesv.model.model import load_model
+from edgesv.model.setup import Setup
+from edgesv.model.systems import DEFAULT_SYSTEM, PAPER_SYSTEMS
+from edgesv.native.records import TERMS
+from edgesv.native.settings import REFERENCE_RATE
 
 LARGEST = GROUPS[0]
 
@@ -132,7 +132,7 @@ class Benchmarks:
             return errors(as_trials(rescored(runs[0], fit_fusion(runs[1:])[0])))
 
         def unadapted(task):
-            with mock.patch("edgesv.fused.MAX_SITE_VOICES", 0):
+            with mock.patch("edgesv.scoring.fused.MAX_POOLED", 0):
                 rows = run_scenario(self.setup(task), self.sites[task], LARGEST)
             return errors(as_trials(rescored(rows, fit_fusion([rows])[0])))
 
@@ -195,7 +195,7 @@ def main():
         table()
     curves = {task: as_trials(benchmarks.runs[task, LARGEST]) for task in benchmarks.sites}
     if args.peer:
-        from onnx_peer import OnnxPeer
+        from timing.onnx_peer import OnnxPeer
 
         theirs = {task: peer_trials(OnnxPeer(args.peer), args.speech / "bench" / task) for task in curves}
         print_table(["System", *theirs], [[args.peer.stem, *map(errors, theirs.values())]])

@@ -10,13 +10,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import races
 from kaldi import Kaldi
-from speech import print_table
-from sweeps import Sweeps
+from rigs.speech import print_table
 from threadpoolctl import threadpool_info, threadpool_limits
+from timing import races
+from timing.sweeps import Sweeps
 
-from edgesv.core import BEST_KERNEL, KERNELS
+from edgesv.native.binding import BEST_KERNEL, KERNELS
 
 LEAST_LEAD = 2
 LEAST_LEADS = {"A 3 s attempt": 25, "statistics, 1024": 2.5, "Front end": 2.5}  # by part of a race's label

@@ -7,10 +7,21 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from board_python import EmulatedPython
-from boards import BUILD, EXAMPLE, ROOT, BuildError, board_names, cached, load_board, need, run, run_tool
 from crossbuild import crossbuild
-from stack_depth import stack_depth
+from emulation.board_python import EmulatedPython
+from emulation.boards import (
+    BUILD,
+    EXAMPLE,
+    ROOT,
+    BuildError,
+    board_names,
+    cached,
+    load_board,
+    need,
+    run,
+    run_tool,
+)
+from emulation.stack_depth import stack_depth
 
 TOOLS = ROOT / "tools"
 RATE = 16000
@@ -22,7 +33,8 @@ class Figures(NamedTuple):
     code: int
     stream: int  # a stream and its take
     ram: int  # all of the example's door, and the stack
-    enrolling: int  # more than that
+    policy: int  # more than that, to remember attempts
+    enrolling: int  # and more again
     stack: int
     idle: float  # instructions for each second of audio
     verifying: float
@@ -37,7 +49,7 @@ class Figures(NamedTuple):
 
 def counter():
     """QEMU's options to count instructions."""
-    source, folder = TOOLS / "count_instructions.c", BUILD / "plugin"
+    source, folder = TOOLS / "emulation/count_instructions.c", BUILD / "plugin"
     command = need("cc", "gcc"), "-O2", "-shared", "-fPIC", source, "-o", folder / "count.so"
     return "-plugin", cached(folder, source.read_bytes(), lambda: run(*command)) / "count.so"
 
@@ -54,8 +66,8 @@ def write_trial(folder):
     import soundfile
 
     from edgesv import Verifier
-    from edgesv.demo import RESIDENTS, VOICES
-    from edgesv.folders import people_in
+    from edgesv.audio.folders import VOICES, people_in
+    from edgesv.cli.demo import RESIDENTS
 
     takes = people_in(VOICES)
     with Verifier(folder / "door.db") as door:
@@ -86,15 +98,15 @@ def measure(board):
         kernel, *sizes = board.emulate(example, "export", "memory", cwd=folder).stdout.split()[1::2]
     if kernel != board.kernel:
         raise BuildError(f"{board.name} runs the {kernel} kernel, and its profile expects {board.kernel}")
-    stream, door, enrolling = map(int, sizes)
+    stream, door, policy, enrolling = map(int, sizes)
     code = int(run(board.tool("size"), "--totals", library).stdout.splitlines()[-1].split()[3])
     stack = stack_depth(library.parent.glob("*.ci"))
-    return Figures(kernel, code, stream, door + stack, enrolling, stack, idle, verifying)
+    return Figures(kernel, code, stream, door + stack, policy, enrolling, stack, idle, verifying)
 
 
 def race(python, *arguments):
     """The instructions of each contestant in board_races.py."""
-    process = python.run(TOOLS / "board_races.py", *arguments, emulator_options=counter())
+    process = python.run(TOOLS / "timing/board_races.py", *arguments, emulator_options=counter())
     names, marks = process.stdout.splitlines(), counts(process)[:-1]
     return {name: end - start for name, start, end in zip(names, marks[::2], marks[1::2], strict=True)}
 
@@ -140,11 +152,8 @@ def main():
     if arguments.onnx and not arguments.onnx.is_file():
         raise BuildError(f"there is no file {str(arguments.onnx)!r}")
     print("Sizes are kB. Idle and verifying are millions of emulated instructions a second of audio.\n")
-    print(
-        "| Board | Kernel | Code | Stream | All RAM | More to enrol | Stack | Idle | Verifying |\n"
-        + "|---" * 9
-        + "|"
-    )
+    columns = "Board | Kernel | Code | Stream | RAM | Policy | Enrolling | Stack | Idle | Verifying"
+    print(f"| {columns} |\n{'|---' * 10}|")
     for board in boards:
         kernel, *sizes, idle, verifying = figures = measure(board)
         cells = *(f"{size / 1000:.1f}" for size in sizes), f"{idle / 1e6:.2f}", f"{verifying / 1e6:.2f}"

@@ -10,7 +10,8 @@ CORE = Path("csrc")
 # tools/crossbuild.py has compiled the library already, by the board's profile.
 LIBRARY = os.environ.get("EDGESV_LIBRARY")
 
-header = (CORE / "edgesv.h").read_text(encoding="utf-8")
+names = re.findall(r'#include "(.+)"', (CORE / "edgesv.h").read_text(encoding="utf-8"))
+header = "".join((CORE / name).read_text(encoding="utf-8") for name in names)
 flags = (CORE / "compile_flags.txt").read_text(encoding="utf-8").split()
 ffi = FFI()
 ffi.cdef(re.sub(r"^#ifdef __cplusplus\n.*\n#endif$|^#.*$", "", header, flags=re.MULTILINE))

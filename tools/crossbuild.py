@@ -1,11 +1,11 @@
-"""Builds for a board, into dist/BOARD: libedgesv.a, edgesv.h and, for Linux boards, the wheel."""
+"""Builds for a board, into dist/BOARD: libedgesv.a, its headers and, for Linux boards, the wheel."""
 
 import argparse
 import shutil
 from pathlib import Path
 
-from board_python import build_wheel, gather, requirements
-from boards import CORE, ROOT, BuildError, board_names, load_board, run_tool
+from emulation.board_python import build_wheel, gather, requirements
+from emulation.boards import CORE, ROOT, BuildError, board_names, load_board, run_tool
 
 
 def crossbuild(board, out, wheel=True, offline=False, extras=()):
@@ -18,7 +18,8 @@ def crossbuild(board, out, wheel=True, offline=False, extras=()):
     draft.mkdir(parents=True)
     try:
         shutil.copy(library, draft)
-        shutil.copy(CORE / "edgesv.h", draft)
+        for header in CORE.glob("edgesv*.h"):
+            shutil.copy(header, draft)
         if wheel and board.python:
             built = build_wheel(board, draft)
             if offline:

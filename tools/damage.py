@@ -14,13 +14,13 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from store_rigs import CORI, JOHN, THIRD, fork, is_quick, wait
+from rigs.store import CORI, JOHN, THIRD, commit, fork, is_quick, wait
 
 import edgesv
 from edgesv import Verifier
-from edgesv.binding import ffi, lib
-from edgesv.ledger import Batch
-from edgesv.model import DEFAULT_PATH
+from edgesv.model.model import DEFAULT_PATH
+from edgesv.native.binding import ffi, lib
+from edgesv.verifier import handle_of
 
 ROOT = Path(__file__).parents[1]
 SYSTEMS = "default", "default", "default", "subm", "subm-gmm+fmaplr-spk", "map-svm"
@@ -87,7 +87,9 @@ def outcome(call):
 
 def answers(door, heard, claims):
     return [
-        outcome(lambda c=claim, s=speech: door.decide(c, s).decision) for claim in claims for speech in heard
+        outcome(lambda c=claim, s=speech: handle_of(door).decide(c, s))
+        for claim in claims
+        for speech in heard
     ]
 
 
@@ -100,8 +102,8 @@ class Site:
             door.enroll("john", JOHN[:3])
             for number in range(14 if system == "default" else 2):
                 door.enroll(f"cori {number}", CORI[:3])
-            self.heard, who = [door.hear(JOHN[3]), door.hear(THIRD[3])], door.who("john")
-            door.commit(Batch({who: self.heard[:1]}, audit=[(who, {"line": n}) for n in range(100)]))
+            self.heard = [handle_of(door).hear(JOHN[3]), handle_of(door).hear(THIRD[3])]
+            commit(door, {"john": self.heard[:1]}, lines=[("john", {"line": n}) for n in range(100)])
             door.export(self.export)
             self.expected = self.answers(door)
         assert None not in self.expected

@@ -1,14 +1,14 @@
-"""Fits the default system's weights and any system's threshold to trials from tools/speech.py."""
+"""Fits the default system's weights and any system's threshold to trials from tools/rigs/speech.py."""
 
 import math
 from itertools import product
 
 import numpy as np
+from rigs.speech import GENUINE, STRANGER
 from scipy.special import expit
-from speech import GENUINE, STRANGER
 
-from edgesv.door import EVIDENCE_TERMS, TERMS
-from edgesv.threshold import REFERENCE_RATE, Threshold
+from edgesv.native.records import EVIDENCE_TERMS, TERMS
+from edgesv.native.settings import REFERENCE_RATE, Threshold
 
 GENUINE_PRIOR = 0.05
 TAIL = 0.003  # the share of strangers' scores that the trial terms hold level; a rarer one is too noisy

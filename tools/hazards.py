@@ -15,16 +15,16 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from speech import mode_of, print_table
+from rigs.speech import mode_of, print_table
 
 from edgesv import EnrollmentError
-from edgesv.choices import Setup
-from edgesv.enrollment import Takes
-from edgesv.folders import people_in
-from edgesv.listening import listen
-from edgesv.model import load_model
-from edgesv.roster import temporary_roster
-from edgesv.threshold import REFERENCE_RATE
+from edgesv.audio.folders import people_in
+from edgesv.audio.listening import listen
+from edgesv.model.model import load_model
+from edgesv.model.setup import Setup
+from edgesv.native.settings import REFERENCE_RATE
+from edgesv.people.enrollment import Takes
+from edgesv.people.roster import temporary_roster
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import sounds
@@ -93,7 +93,7 @@ def measure(task, hazard):
                 try:
                     for clip in own:
                         takes.append(hear(clip), "take")
-                    takes.check_new()
+                    takes.check()
                 except EnrollmentError as error:
                     reasons[error.reason] += 1
                     refused.append(True)

@@ -17,14 +17,15 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from speech import print_table
+from rigs.speech import print_table
 
 import edgesv
-from edgesv.folders import people_in, recordings
-from edgesv.listening import Speech
-from edgesv.live.config import PAUSE_SECONDS
-from edgesv.live.sources import Block
-from edgesv.live.utterances import NO_ATTEMPT, Utterances
+from edgesv.audio.folders import people_in, recordings
+from edgesv.audio.listening import Speech
+from edgesv.audio.sources import Block
+from edgesv.audio.utterances import NO_ATTEMPT, Utterances
+from edgesv.devices.microphone import PAUSE_SECONDS
+from edgesv.verifier import handle_of
 
 RATE = 16000
 BLOCK = RATE // 50
@@ -37,21 +38,16 @@ def read(path):
     return soundfile.read(path, dtype="float32")[0]
 
 
-class Door(edgesv.Verifier):
-    """Takes speech that was heard before as audio, since the trials use each recording many times."""
-
-    def hear(self, audio):
-        return audio if isinstance(audio, Speech) else super().hear(audio)
-
-
 @contextmanager
 def enrolled(site, names, folder=None):
     """A door with those of `names` who can enrol."""
     with (
         tempfile.TemporaryDirectory(dir=folder or "/dev/shm") as place,
-        Door(Path(place) / "door.db") as door,
+        edgesv.Verifier(Path(place) / "door.db") as door,
     ):
-        door.path = Path(place) / "door.db"
+        door.path, handle = Path(place) / "door.db", handle_of(door)
+        # The trials use each recording many times, so speech that was heard before passes for audio.
+        handle.hear = lambda audio, hear=handle.hear: audio if isinstance(audio, Speech) else hear(audio)
         for name in names:
             with suppress(edgesv.EnrollmentError):
                 door.enroll(name, [(read(path), RATE) for path in recordings(site / "enroll" / name)])
@@ -94,7 +90,7 @@ def last_word(path):
 
 def streamed(door, paths, noise, random):
     """For each clip of one stream: the speech that got an answer, and its delay after the last word."""
-    cutter = Utterances(door.frontend, PAUSE_SECONDS)
+    cutter = Utterances(handle_of(door).setup.frontend, PAUSE_SECONDS)
     for path, between in zip(paths, cycle(noise)):
         clip = read(path)
         before, after = (
@@ -103,7 +99,7 @@ def streamed(door, paths, noise, random):
         samples, answers = np.concatenate([before, clip, after]), []
         for start in range(0, len(samples), BLOCK):
             for utterance in cutter.feed(Block(samples[start : start + BLOCK], RATE)):
-                heard = door.hear(utterance.audio)
+                heard = handle_of(door).hear(utterance.audio)
                 if heard.retry_reason not in NO_ATTEMPT:
                     answers.append((heard, (start + BLOCK - len(before) - last_word(path)) / RATE))
         yield answers
@@ -121,7 +117,7 @@ class Trials:
 
     def add(self, door, people, speaker, answers):
         for name in [speaker] if speaker in people else people:
-            made = [door.decide(name, speech).decision for speech in answers]
+            made = [handle_of(door).decide(name, speech) for speech in answers]
             score = max((one.score for one in made if one.score is not None), default=-np.inf)
             (self.genuine if name == speaker else self.strangers).append((score, any(made)))
 
@@ -147,7 +143,7 @@ def stream(speech):
             speakers, paths = zip(*tests(site), strict=True)
             for number, door in enumerate(doors(site)):
                 if not number:
-                    whole = [door.hear((read(path), RATE)) for path in paths]
+                    whole = [handle_of(door).hear((read(path), RATE)) for path in paths]
                     answers = {
                         kind: list(streamed(door, paths, own, random)) for kind, own in between.items()
                     }
@@ -191,7 +187,7 @@ def tries(speech):
             heard = {}
             for door in doors(site):
                 heard = heard or {
-                    name: [door.hear((read(path), RATE)) for path in paths]
+                    name: [handle_of(door).hear((read(path), RATE)) for path in paths]
                     for name, paths in people_in(site / "test").items()
                 }
                 people = door.people()
@@ -227,9 +223,9 @@ def drift(speech):
                 held_out = []
                 for speaker, own in paths.items():
                     for path in own[3:] if speaker in people else own:
-                        held_out.append((speaker, [door.hear((drifted(read(path), 1), RATE))]))
+                        held_out.append((speaker, [handle_of(door).hear((drifted(read(path), 1), RATE))]))
                         before.add(door, people, *held_out[-1])
-                        start.add(door, people, speaker, [door.hear((read(path), RATE))])
+                        start.add(door, people, speaker, [handle_of(door).hear((read(path), RATE))])
                 with edgesv.Policy(door, clock=partial(next, count(0, 5))) as policy:
                     for entry, name in zip(range(300), cycle(people)):
                         policy.verify(
@@ -249,13 +245,13 @@ def persistent_stranger(speech):
     for door in doors(site):
         people, paths = door.people(), people_in(site / "test")
         heard = {
-            name: [door.hear((read(path), RATE)) for path in own]
+            name: [handle_of(door).hear((read(path), RATE)) for path in own]
             for name, own in paths.items()
             if name not in people
         }
 
         def nearness(stranger, name, door=door, heard=heard):
-            return np.mean([door.decide(name, one).decision.score or 0 for one in heard[stranger]])
+            return np.mean([handle_of(door).decide(name, one).score or 0 for one in heard[stranger]])
 
         start, stranger, name = max((nearness(one, name), one, name) for one in heard for name in people)
         with edgesv.Policy(door, clock=partial(next, count(0, 3600))) as policy:
@@ -326,7 +322,9 @@ def day_of_claims(site, entries):
     random, now = np.random.default_rng(0), [0.0]
     with enrolled(site, people_in(site / "enroll"), tempfile.gettempdir()) as door:
         paths = people_in(site / "test")
-        heard = {name: [door.hear((read(path), RATE)) for path in paths[name]] for name in door.people()}
+        heard = {
+            name: [handle_of(door).hear((read(path), RATE)) for path in paths[name]] for name in door.people()
+        }
         policy, counters = edgesv.Policy(door, clock=lambda: now[0]), ("wchar", "write_bytes")
         before = [proc("self", "io", key) for key in counters]
         for _, name in zip(range(entries), cycle(heard)):

@@ -7,11 +7,13 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from rigs.store import commit
+
 from edgesv import Verifier
-from edgesv.demo import VOICES
-from edgesv.folders import people_in
-from edgesv.ledger import Batch
-from edgesv.store import FORMAT_VERSION, timestamp
+from edgesv.audio.folders import VOICES, people_in
+from edgesv.events import timestamp
+from edgesv.storage.store import FORMAT_VERSION
+from edgesv.verifier import handle_of
 
 STORE = Path(__file__).parents[1] / f"tests/data/format{FORMAT_VERSION}.store"
 
@@ -23,14 +25,13 @@ def main():
     with Verifier(STORE) as door:
         door.enroll("Zoë 'Cori' 李", cori[:3])
         door.enroll("john", john[:3])
-        who = door.who("john")
-        lines = [(who, {"outcome": "accept"}), (None, {"outcome": "reject"})]
-        door.commit(Batch({who: [door.hear(john[3])]}, {who: timestamp()}, lines))
+        lines = [("john", {"outcome": "accept"}), (None, {"outcome": "reject"})]
+        commit(door, {"john": [handle_of(door).hear(john[3])]}, {"john": timestamp()}, lines)
         attempts = [
             [
                 claim,
                 str(takes[3].relative_to(VOICES)),
-                asdict(door.decide(claim, door.hear(takes[3])).decision),
+                asdict(handle_of(door).decide(claim, handle_of(door).hear(takes[3]))),
             ]
             for claim in [None, *door.people()]
             for takes in voices.values()

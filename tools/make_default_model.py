@@ -12,18 +12,18 @@ import numpy as np
 import soundfile
 import soxr
 from fusion import fit_fusion, fit_threshold
-from speech import SCENARIOS, hear_benchmarks, other_crowd, paper_scenarios, print_table, runs_of
+from rigs.speech import SCENARIOS, hear_benchmarks, other_crowd, paper_scenarios, print_table, runs_of
 
-from edgesv.choices import Setup
-from edgesv.door import TERMS
-from edgesv.folders import people_in
-from edgesv.model import DEFAULT_PATH, load_model
-from edgesv.parallel import in_parallel
-from edgesv.settings import RECIPES, Fusion
-from edgesv.simulation import RATE, SimulatedDoor
-from edgesv.systems import DEFAULT_SYSTEM, MODES, PAPER_SYSTEMS, SYSTEM_NAMES
-from edgesv.threshold import Threshold
-from edgesv.training import train_mixture
+from edgesv.audio.folders import people_in
+from edgesv.evaluation.parallel import in_parallel
+from edgesv.model.model import DEFAULT_PATH, load_model
+from edgesv.model.setup import Setup
+from edgesv.model.systems import DEFAULT_SYSTEM, PAPER_SYSTEMS, SYSTEM_NAMES
+from edgesv.native.records import TERMS
+from edgesv.native.settings import MODES, Fusion, Threshold
+from edgesv.training.recipes import RECIPES
+from edgesv.training.simulation import RATE, SimulatedDoor
+from edgesv.training.training import train_mixture
 
 _UNFITTED = (1,) * len(TERMS)
 FUSION = {

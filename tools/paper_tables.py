@@ -11,19 +11,19 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
-from speech import hear_site, print_table
+from rigs.speech import hear_site, print_table
 
-from edgesv.choices import Setup
-from edgesv.folders import people_in
-from edgesv.listening import listen
-from edgesv.metrics import Trials, pooled
-from edgesv.parallel import in_parallel
-from edgesv.plot import save_det
-from edgesv.roster import temporary_roster
-from edgesv.settings import RECIPES
-from edgesv.systems import PAPER_SYSTEMS
-from edgesv.training import train
-from edgesv.trials import run_trials, score_attempts
+from edgesv.audio.folders import people_in
+from edgesv.audio.listening import listen
+from edgesv.evaluation.metrics import Trials, pooled
+from edgesv.evaluation.parallel import in_parallel
+from edgesv.evaluation.plot import save_det
+from edgesv.evaluation.trials import run_trials, score_attempts
+from edgesv.model.setup import Setup
+from edgesv.model.systems import PAPER_SYSTEMS
+from edgesv.people.roster import temporary_roster
+from edgesv.training.recipes import RECIPES
+from edgesv.training.training import train
 
 SEQUENTIAL = [name for name, system in PAPER_SYSTEMS.items() if system.scorer == "ratio"]
 COMBINED = "subm-gmm+fmaplr-latest"

@@ -15,21 +15,20 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from store_rigs import CORI, JOHN, THIRD, fork, is_quick, wait
+from rigs.store import CORI, JOHN, THIRD, commit, fork, is_quick, tally, wait
 
 import edgesv
-from edgesv import Verifier, database
-from edgesv.ledger import Batch
+from edgesv import Verifier
+from edgesv.storage import database
+from edgesv.verifier import handle_of
 
 CALLS = "pwrite64,fsync,fdatasync,ftruncate,unlink,unlinkat,rename,renameat"
 REFUSED = 2
 
 
 def adapt(door, _):
-    who = door.who("john")
-    door.commit(
-        Batch({who: [door.hear(JOHN[3])]}, {who: "2030-01-01T00:00:00Z"}, [(who, {})], {who: {"a": 1}})
-    )
+    lessons, seen = {"john": [handle_of(door).hear(JOHN[3])]}, {"john": "2030-01-01T00:00:00Z"}
+    commit(door, lessons, seen, [("john", {})], {"john": {"a": 1}})
 
 
 OPERATIONS = {
@@ -38,7 +37,7 @@ OPERATIONS = {
     "adapt": adapt,
     "replace": lambda door, _: door.enroll("john", THIRD[:3], replace=True),
     "create": lambda door, _: door.enroll("john", JOHN[:3]),
-    "restore": lambda door, rig: edgesv.restore(rig.backup, door._handle._path),
+    "restore": lambda door, rig: edgesv.restore(rig.backup, handle_of(door)._path),
 }
 MAIN = "enrol", "remove", "adapt"
 
@@ -50,7 +49,7 @@ class Rig:
             door.enroll("cori", CORI[:3])
             door.backup(self.backup)
             door.enroll("john", JOHN[:3])
-            self.speech = door.hear(JOHN[3])
+            self.speech = handle_of(door).hear(JOHN[3])
         self.states, self.calls = {}, {}
         for operation in OPERATIONS:
             before = self.state(path := self.prepare(folder, operation))
@@ -73,11 +72,9 @@ class Rig:
         with Verifier(path) as door:
             if not door.people():
                 return "nobody"
-            people = [
-                (person.name, *person[2:], door.state(door.who(person.name))) for person in door.details()
-            ]
+            people = [(person.name, *person[2:], tally(door, person.name)) for person in door.details()]
             lines = [line | {"time": None} for line in door.audit_log()]
-            return repr((door.check(), people, lines, door.decide(None, self.speech).decision))
+            return repr((door.check(), people, lines, handle_of(door).decide(None, self.speech)))
 
     def verdict(self, operation, path, acknowledged):
         try:

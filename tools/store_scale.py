@@ -11,13 +11,14 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from store_rigs import CORI, JOHN, THIRD
+from rigs.store import CORI, JOHN, THIRD, commit
 
 from edgesv import Verifier
-from edgesv.ledger import Batch
-from edgesv.roster import Roster
-from edgesv.store import Store, timestamp
-from edgesv.systems import DEFAULT_SYSTEM, SYSTEM_NAMES
+from edgesv.events import timestamp
+from edgesv.model.systems import DEFAULT_SYSTEM, SYSTEM_NAMES
+from edgesv.people.roster import Roster
+from edgesv.storage.store import Store
+from edgesv.verifier import handle_of
 
 ROUNDS = 9
 COLD = """
@@ -36,7 +37,7 @@ def build(path, people, system, model=None):
     with Verifier(path, system=system, model=model) as door:
         if people > 1:
             door.enroll("cori", CORI[:3])
-            takes = list(map(door.hear, CORI[:3]))
+            takes = list(map(handle_of(door).hear, CORI[:3]))
             with closing(Store(path)) as store, store.transaction(write=True):
                 roster = Roster.load(store)
                 for number in range(people - 2):
@@ -65,15 +66,12 @@ def written_kb(call):
 
 
 def writes(door):
-    who, speech = door.who("john"), door.hear(JOHN[3])
-    entry = Batch(seen={who: timestamp()}, audit=[(who, {"line": "x" * 120})])
-    learn = partial(door.commit, Batch({who: [speech]}))
+    log = partial(commit, door, seen={"john": timestamp()}, lines=[("john", {"line": "x" * 120})])
+    learn = partial(commit, door, {"john": [handle_of(door).hear(JOHN[3])]})
     learn()
     return {
         "written kB: enrol": written_kb(partial(door.enroll, "third", THIRD[:3])),
-        "written kB: log an entry": statistics.mean(
-            written_kb(partial(door.commit, entry)) for _ in range(50)
-        ),
+        "written kB: log an entry": statistics.mean(written_kb(log) for _ in range(50)),
         "written kB: learn": written_kb(learn),
         "written kB: remove": written_kb(partial(door.remove, "third")),
     }

@@ -19,8 +19,8 @@ from hearing.layers import write_c
 from hearing.sameness import crowd
 from hearing.scenes import Library
 
-from edgesv.model import load_model
-from edgesv.parallel import with_progress
+from edgesv.evaluation.parallel import with_progress
+from edgesv.model.model import load_model
 
 CORE = Path(__file__).parents[1] / "csrc"
 _BATCH = 200  # scenes that a process makes at once

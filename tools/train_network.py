@@ -13,14 +13,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from augment import BANDS, SPEEDS, Crops, prepare
-from door_crops import FRAMES, DoorCrops
-from network import CORE, FAST_TYPE, Network, Shape, fast, optimise
+from embedding.augment import BANDS, SPEEDS, Crops, prepare
+from embedding.door_crops import FRAMES, DoorCrops
+from embedding.network import CORE, FAST_TYPE, Network, Shape, fast, optimise
 from torch import nn
 from torch.nn import functional
 from tqdm import trange
 
-from edgesv.core import EMBEDDING
+from edgesv.native.frontend import EMBEDDING
 
 _DEEP_LAYERS = (24, (3, 5), (2, 2)), (48, (3, 3), (2, 2)), (48, (3, 3), (1, 1)), (64, (1, 3), (1, 2))
 DEEP = Shape(_DEEP_LAYERS, hidden=256, context=1, pooled=512)

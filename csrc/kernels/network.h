@@ -1,4 +1,4 @@
-/* Kernel body: the speaker network. tools/network.py has the same layers and writes the weights.
+/* Kernel body: the speaker network. tools/embedding/network.py has the same layers and writes the weights.
  *
  * A step is two speech frames. Two convolutions over time and frequency feed three dense layers, whose
  * outputs are pooled with attention. Steps go through in blocks, so memory does not grow with them. */

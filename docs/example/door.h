@@ -1,57 +1,48 @@
-/* A door controller on libedgesv: it decides and enrols as the Python package does, without I/O or an
- * allocator. Copy it into your firmware. main.c drives it. */
+/* A door controller on libedgesv, to copy into your firmware. The library decides; this keeps its records in
+ * flash. main.c drives it. */
 #ifndef DOOR_H
 #define DOOR_H
 
-#include "edgesv.h"
+#include "edgesv_door.h"
 
-enum { DOOR_ANYONE = -1, DOOR_TAKES = ESV_PHRASE_TAKES };
+#define DOOR_ANYONE ESV_ANYONE
+#define DOOR_ACCEPT ESV_ACCEPTED
+
+/* What outlasts a restart. Here it is written with memcpy; give door.c your flash driver's call. */
+typedef struct {
+    int32_t count, room;             /* people, and the most that the arrays hold */
+    char *names, *people, *enrolled; /* DOOR_NAME_BYTES, and a record twice, for each */
+    esv_site *site;
+    esv_tally *tallies; /* one more than the people */
+} door_flash;
+
+enum { DOOR_NAME_BYTES = 64 };
 
 typedef struct {
-    esv_model model;
-    esv_export roster; /* the people and their site, which are only read and may lie in flash */
-    esv_frontend *frontend;
-    esv_door *adapted;
+    esv_verifier *verifier;
     esv_endpointer *endpointer;
-    void *scratch; /* a stream while it records, and otherwise a work area */
-    size_t scratch_size, used;
-    esv_take *take;
-    const void *recording; /* the one that is using the scratch memory */
-    esv_status broken;     /* unless this is ESV_OK, nothing is accepted */
+    esv_policy *policy;
+    esv_take *take; /* NULL, which is the verifier's own */
+    door_flash *flash;
+    size_t used;
 } door;
 
-/* One recording. */
-typedef struct {
-    esv_take *take; /* esv_take_size bytes, from the caller or the door's own */
-    int32_t frames;
-    esv_heard heard;
-} door_recording;
+typedef esv_recording door_recording;
 
-typedef enum { DOOR_ERROR, DOOR_RETRY, DOOR_REJECT, DOOR_ACCEPT } door_outcome;
-
-typedef struct {
-    door_outcome outcome; /* open for DOOR_ACCEPT alone */
-    const char *reason;
-    int32_t index; /* of the person who was accepted, or of the take to record again; otherwise -1 */
-    float score, threshold;
-} door_decision;
-
-/* `file` is what `edgesv export` wrote. It and `memory` must outlive the door. */
+/* `file` is what `edgesv export` wrote. It and `memory` must outlive the door. The policy gets what memory is
+ * left, to remember attempts in. */
 esv_status door_open(door *d, const void *file, size_t size, void *memory, size_t bytes);
+/* After each boot, to use the policy or to enrol. Flash with nobody in it first gets the export's people. */
+esv_status door_attach(door *d, door_flash *flash);
 
-/* In blocks of any size. Any other call on the door cuts the recording off. Failures show in its decision. */
-void door_begin(door *d, door_recording *recording, esv_take *take);
-void door_feed(door *d, door_recording *recording, const float *samples, size_t count);
-void door_finish(door *d, door_recording *recording);
+#define door_begin(d, recording, take) esv_recording_begin((d)->verifier, recording, take)
+#define door_feed(d, recording, samples, count) esv_recording_feed((d)->verifier, recording, samples, count)
+#define door_finish(d, recording) esv_recording_finish((d)->verifier, recording)
+#define door_decide(d, recording, claim, rate) esv_verifier_decide((d)->verifier, recording, claim, rate)
 
-/* `claim` is a person's index, or DOOR_ANYONE to identify. */
-door_decision door_decide(door *d, const door_recording *recording, int32_t claim, double false_accept_rate);
-
-/* On DOOR_ACCEPT, `person` and `site` are records to save. Then put them in the roster and call door_adapt.
- */
-door_decision door_enroll(door *d, const door_recording takes[DOOR_TAKES], esv_person *person,
-                          esv_site *site);
-/* NULL is a site where nobody has enrolled. */
-esv_status door_adapt(door *d, const esv_site *site);
+/* As door_decide, with lock-outs, second tries and learning. `now` is in seconds since the boot. */
+esv_policy_verdict door_try(door *d, const door_recording *recording, int32_t claim, double rate, double now);
+/* `spare` is memory for a person's record. */
+esv_refusal door_enroll(door *d, const char *name, const door_recording *takes, int32_t count, void *spare);
 
 #endif

@@ -4,21 +4,26 @@
 #include <string.h>
 
 #include "door.h"
+#include "edgesv_kernels.h"
 
 #define USAGE                                                                                                \
     "usage: door EXPORT COMMAND...   (PCM is a file of mono s16le samples at the model's rate)\n"            \
-    "  verify NAME PCM | identify PCM | listen PCM | enroll NAME PCM PCM PCM | memory"
+    "  verify NAME PCM | identify PCM | listen PCM | enroll NAME PCM PCM PCM | memory\n"                     \
+    "  claim NAME PCM | hear PCM | wait SECONDS | restart | export FILE | run FILE"
 #define FALSE_ACCEPT_RATE 0.001
+#define TODAY "2000-01-01T00:00:00Z" /* from the board's clock, if it has one */
 #ifndef DOOR_RAM
-#define DOOR_RAM (640 * 1024)
+#define DOOR_RAM (565 * 1024)
 #endif
 
-enum { BLOCK = 320, MAX_NEWCOMERS = 8 };
+enum { BLOCK = 320, TAKES = 3, MAX_NEWCOMERS = 8, MAX_WORDS = 1024 };
 
 static _Alignas(64) char ram[DOOR_RAM];
 static door front;
-static const char *newcomers[MAX_NEWCOMERS];
-static esv_export exported;
+static door_flash flash;
+static const void *exported;
+static size_t exported_size;
+static double now;
 
 static _Noreturn void fail(const char *subject, const char *problem) {
     fprintf(stderr, "%s: %s\n", subject, problem);
@@ -26,26 +31,46 @@ static _Noreturn void fail(const char *subject, const char *problem) {
 }
 
 static void *allocate(size_t size) {
-    void *memory = malloc(size + 1);
+    void *memory = calloc(size + 1, 1);
     if (!memory) fail("door", "out of memory");
     return memory;
 }
 
-static FILE *open_file(const char *path) {
-    FILE *file = fopen(path, "rb");
+static FILE *open_file(const char *path, const char *mode) {
+    FILE *file = fopen(path, mode);
     if (!file) fail(path, "cannot be opened");
     return file;
 }
 
-static void open_door(const char *path) {
-    FILE *file = open_file(path);
-    long size = fseek(file, 0, SEEK_END) ? -1 : ftell(file);
-    if (size < 0 || size >= INT32_MAX || fseek(file, 0, SEEK_SET)) fail(path, "cannot be read");
-    void *flash = allocate((size_t)size);
-    esv_status status = door_open(&front, flash, fread(flash, 1, (size_t)size, file), ram, sizeof ram);
-    if (status) fail(path, esv_status_text(status));
+static void *read_file(const char *path, size_t *size) {
+    FILE *file = open_file(path, "rb");
+    long length = fseek(file, 0, SEEK_END) ? -1 : ftell(file);
+    if (length < 0 || length >= INT32_MAX || fseek(file, 0, SEEK_SET)) fail(path, "cannot be read");
+    void *bytes = allocate((size_t)length);
+    *size = fread(bytes, 1, (size_t)length, file);
     fclose(file);
-    exported = front.roster;
+    return bytes;
+}
+
+static void check(esv_status status) {
+    if (status) fail("door", esv_status_text(status));
+}
+
+static int boot(void) {
+    now = 0;
+    check(door_open(&front, exported, exported_size, ram, sizeof ram));
+    if (flash.room) check(door_attach(&front, &flash));
+    return 0;
+}
+
+static void need_flash(void) {
+    if (flash.room) return;
+    esv_sizes sizes = esv_verifier_sizes(front.verifier);
+    size_t room = (size_t)(flash.room = esv_verifier_roster(front.verifier).count + MAX_NEWCOMERS);
+    flash.names = allocate(room * DOOR_NAME_BYTES);
+    flash.people = allocate(room * sizes.person), flash.enrolled = allocate(room * sizes.person);
+    flash.site = allocate(sizes.site), flash.tallies = allocate((room + 1) * sizeof(esv_tally));
+    check(door_attach(&front, &flash));
 }
 
 /* Returns 0 at the end, and closes the file. The library ignores level, so the samples need no scaling. */
@@ -58,128 +83,160 @@ static size_t read_block(FILE *file, float *samples) {
     return count;
 }
 
-static door_recording record(const char *path, esv_take *take) {
-    door_recording recording;
+static void record(const char *path, door_recording *recording, esv_take *take) {
     float samples[BLOCK];
-    FILE *file = open_file(path);
-    door_begin(&front, &recording, take);
-    for (size_t count; (count = read_block(file, samples));) door_feed(&front, &recording, samples, count);
-    door_finish(&front, &recording);
-    return recording;
+    FILE *file = open_file(path, "rb");
+    door_begin(&front, recording, take);
+    for (size_t count; (count = read_block(file, samples));) door_feed(&front, recording, samples, count);
+    door_finish(&front, recording);
 }
 
-static const char *name_of(int32_t index) {
-    return index < exported.count ? esv_export_name(&exported, index) : newcomers[index - exported.count];
+static const char *name_of(int32_t person) {
+    const char *name = esv_verifier_roster(front.verifier).names;
+    while (person--) name += strlen(name) + 1;
+    return name;
 }
 
 static int32_t find(const char *name) {
-    int32_t index = front.roster.count - 1;
-    while (index >= 0 && strcmp(name_of(index), name)) index--;
-    return index;
+    const char *other = name_of(0);
+    for (int32_t i = 0; i < esv_verifier_roster(front.verifier).count; i++, other += strlen(other) + 1)
+        if (!strcmp(other, name)) return i;
+    fail(name, "is not enrolled");
 }
 
-static int decide(door_recording recording, int32_t claim) {
-    door_decision d = door_decide(&front, &recording, claim, FALSE_ACCEPT_RATE);
-    if (d.outcome == DOOR_ACCEPT) { /* the one place to drive a relay */
-        printf("accept %.5f %.5f %s\n", d.score, d.threshold, name_of(d.index));
-        return 0;
-    }
-    if (d.outcome == DOOR_ERROR) fail("door", d.reason);
-    printf("%s %.5f %.5f %s\n", d.outcome == DOOR_RETRY ? "retry" : "reject", d.score, d.threshold, d.reason);
-    return d.outcome == DOOR_RETRY ? 3 : 1;
+static int show(esv_decision d) {
+    static const char *const outcomes[] = {"error", "retry", "reject", "accept"};
+    static const int statuses[] = {2, 3, 1, 0};
+    check(d.status);
+    const char *detail = d.outcome == ESV_ACCEPTED ? name_of(d.who) : esv_reason_text(d.reason);
+    printf("%s %.5f %.5f %s\n", outcomes[d.outcome], d.score, d.threshold, detail);
+    return statuses[d.outcome];
+}
+
+static int decide(int32_t claim, const char *path) {
+    door_recording recording;
+    record(path, &recording, NULL);
+    return show(door_decide(&front, &recording, claim, FALSE_ACCEPT_RATE));
+}
+
+static int try_door(int32_t claim, const char *path) {
+    door_recording recording;
+    need_flash();
+    record(path, &recording, NULL);
+    esv_policy_verdict verdict = door_try(&front, &recording, claim, FALSE_ACCEPT_RATE, now);
+    /* The one place to drive a relay. */
+    printf("%s %.1f %s ", verdict.unlock ? "open" : "shut", verdict.wait_seconds,
+           verdict.learnt ? "learnt" : "-");
+    return show(verdict.decision);
 }
 
 /* Hands-free: the endpointer finds the utterances, and each is identified. */
 static int listen(const char *path) {
+    const esv_frontend *frontend = esv_verifier_frontend(front.verifier);
     door_recording recording = {0};
     float samples[BLOCK];
-    FILE *file = open_file(path);
+    FILE *file = open_file(path, "rb");
     int result = 3;
-    esv_status status =
-        esv_endpointer_init(front.endpointer, esv_endpointer_size(front.frontend), front.frontend, 0.58f, 10);
-    for (size_t count; !status && (count = read_block(file, samples));) {
-        for (size_t done = 0, used; !status && done < count; done += used) {
+    check(esv_endpointer_init(front.endpointer, esv_endpointer_size(frontend), frontend, 0.58f, 10));
+    for (size_t count; (count = read_block(file, samples));) {
+        for (size_t done = 0, used; done < count; done += used) {
             esv_piece piece;
-            status = esv_endpointer_feed(front.endpointer, samples + done, count - done, &used, &piece);
+            check(esv_endpointer_feed(front.endpointer, samples + done, count - done, &used, &piece));
             if (!piece.count) continue;
-            if (!recording.take) door_begin(&front, &recording, front.take);
+            if (!recording.take) door_begin(&front, &recording, NULL);
             door_feed(&front, &recording, piece.samples, (size_t)piece.count);
             if (!piece.last) continue;
             door_finish(&front, &recording);
-            if (!piece.background) result = decide(recording, DOOR_ANYONE);
+            if (!piece.background)
+                result = show(door_decide(&front, &recording, DOOR_ANYONE, FALSE_ACCEPT_RATE));
             recording.take = NULL;
         }
     }
-    if (status) fail(path, esv_status_text(status));
-    if (!recording.take) return result;
-    door_finish(&front, &recording); /* the file ended before a pause did */
-    return recording.heard == ESV_HEARD_SPEECH ? decide(recording, DOOR_ANYONE) : result;
+    door_finish(&front, &recording); /* the file may have ended before a pause did */
+    if (!recording.take || recording.reason) return result;
+    return show(door_decide(&front, &recording, DOOR_ANYONE, FALSE_ACCEPT_RATE));
 }
 
 static int enroll(const char *name, char **paths) {
-    static char *people; /* what firmware would write to flash */
-    static esv_site *saved_site;
-    esv_export *roster = &front.roster;
-    const esv_gmm *ubm = esv_door_ubm(front.adapted);
-    if (!*name) fail("door", "a name cannot be empty");
-    if (find(name) >= 0) fail(name, "is already enrolled");
-    if (roster->count - exported.count == MAX_NEWCOMERS) fail(name, "there is no room");
-    if (!people) {
-        people = allocate((size_t)(exported.count + MAX_NEWCOMERS) * roster->step);
-        if (exported.count) memcpy(people, exported.people, (size_t)exported.count * roster->step);
-        saved_site = allocate(esv_site_size(ubm));
-    }
-    door_recording takes[DOOR_TAKES];
-    for (int i = 0; i < DOOR_TAKES; i++)
-        takes[i] = record(paths[i], i ? allocate(esv_take_size(ubm)) : front.take);
-    esv_site *site = allocate(esv_site_size(ubm));
-    door_decision d =
-        door_enroll(&front, takes, (esv_person *)(people + (size_t)roster->count * roster->step), site);
-    if (d.outcome == DOOR_ERROR) fail(name, d.reason);
-    if (d.outcome == DOOR_ACCEPT) {
-        newcomers[roster->count++ - exported.count] = name;
-        roster->people = people;
-        roster->site = memcpy(saved_site, site, esv_site_size(ubm));
-        if (door_adapt(&front, roster->site)) fail(name, esv_status_text(front.broken));
+    esv_sizes sizes = esv_verifier_sizes(front.verifier);
+    door_recording takes[TAKES];
+    need_flash();
+    for (int i = 0; i < TAKES; i++) record(paths[i], &takes[i], i ? allocate(sizes.take) : NULL);
+    void *spare = allocate(sizes.person);
+    esv_refusal refusal = door_enroll(&front, name, takes, TAKES, spare);
+    if (refusal.status) fail(name, "is enrolled already, is no name, or finds no room");
+    if (refusal.reason)
+        printf("refused %s take %d\n", esv_reason_text(refusal.reason), (int)refusal.take + 1);
+    else
         printf("enrolled %s\n", name);
-    } else {
-        printf("refused %s take %d\n", d.reason, (int)d.index + 1);
-    }
-    free(site);
-    for (int i = 1; i < DOOR_TAKES; i++) free(takes[i].take);
-    return d.outcome != DOOR_ACCEPT;
+    free(spare);
+    for (int i = 1; i < TAKES; i++) free(takes[i].take);
+    return refusal.reason != ESV_NO_REASON;
+}
+
+static int write_export(const char *path) {
+    esv_writer writer;
+    char page[512];
+    if (!esv_writer_init(&writer, front.verifier, TODAY)) fail(path, "cannot be made");
+    FILE *file = open_file(path, "wb");
+    for (size_t size; (size = esv_writer_read(&writer, page, sizeof page));) fwrite(page, 1, size, file);
+    if (ferror(file) || fclose(file)) fail(path, "cannot be written");
+    return 0;
 }
 
 static int show_memory(void) {
-    const esv_gmm *ubm = esv_door_ubm(front.adapted);
-    size_t enrolling = (DOOR_TAKES - 1) * esv_take_size(ubm) + esv_person_size(ubm) + esv_site_size(ubm);
-    printf("kernel %s stream %lu door %lu enrolling %lu\n", esv_kernel_name(esv_best_kernel()),
-           (unsigned long)(front.scratch_size + esv_take_size(ubm)), (unsigned long)front.used,
-           (unsigned long)enrolling);
+    esv_sizes sizes = esv_verifier_sizes(front.verifier);
+    size_t least = (size_t)((char *)front.policy - ram) + esv_policy_size(front.verifier, 0);
+    printf("kernel %s stream %lu door %lu policy %lu enrolling %lu\n", esv_kernel_name(esv_best_kernel()),
+           (unsigned long)sizes.recording, (unsigned long)least, (unsigned long)(front.used - least),
+           (unsigned long)((TAKES - 1) * sizes.take + sizes.person));
     return 0;
+}
+
+static int is_command(char ***words, const char *command, int arguments) {
+    for (int i = 0; i <= arguments; i++)
+        if (!(*words)[i] || (!i && strcmp(**words, command))) return 0;
+    *words += 1 + arguments;
+    return 1;
+}
+
+static char **read_words(const char *path) {
+    size_t size;
+    char **words = allocate((MAX_WORDS + 1) * sizeof *words), *text = read_file(path, &size);
+    for (int i = 0; (words[i] = strtok(i ? NULL : text, " \r\n")); i++)
+        if (i == MAX_WORDS) fail(path, "is too long");
+    return words;
 }
 
 int main(int argc, char **argv) {
     if (argc < 3) fail("door", USAGE);
-    open_door(argv[1]);
-    int result = 2;
-    for (int at = 2; at < argc;) {
-        const char *command = argv[at++];
-        if (!strcmp(command, "verify") && at + 2 <= argc) {
-            int32_t claim = find(argv[at]);
-            if (claim < 0) fail(argv[at], "is not enrolled");
-            result = decide(record(argv[at + 1], front.take), claim), at += 2;
-        } else if (!strcmp(command, "identify") && at < argc) {
-            result = decide(record(argv[at++], front.take), DOOR_ANYONE);
-        } else if (!strcmp(command, "listen") && at < argc) {
-            result = listen(argv[at++]);
-        } else if (!strcmp(command, "enroll") && at + 1 + DOOR_TAKES <= argc) {
-            result = enroll(argv[at], argv + at + 1), at += 1 + DOOR_TAKES;
-        } else if (!strcmp(command, "memory")) {
+    exported = read_file(argv[1], &exported_size);
+    int result = boot();
+    for (char **w = argv + 2; *w;) {
+        if (is_command(&w, "verify", 2))
+            result = decide(find(w[-2]), w[-1]);
+        else if (is_command(&w, "identify", 1))
+            result = decide(DOOR_ANYONE, w[-1]);
+        else if (is_command(&w, "claim", 2))
+            result = try_door(find(w[-2]), w[-1]);
+        else if (is_command(&w, "hear", 1))
+            result = try_door(DOOR_ANYONE, w[-1]);
+        else if (is_command(&w, "listen", 1))
+            result = listen(w[-1]);
+        else if (is_command(&w, "enroll", 1 + TAKES))
+            result = enroll(w[-1 - TAKES], w - TAKES);
+        else if (is_command(&w, "wait", 1))
+            now += atof(w[-1]);
+        else if (is_command(&w, "restart", 0))
+            result = boot();
+        else if (is_command(&w, "export", 1))
+            result = write_export(w[-1]);
+        else if (is_command(&w, "run", 1))
+            w = read_words(w[-1]);
+        else if (is_command(&w, "memory", 0))
             result = show_memory();
-        } else {
+        else
             fail("door", USAGE);
-        }
     }
     return result;
 }

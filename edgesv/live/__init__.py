@@ -1,1 +1,0 @@
-"""The running door: microphone, loop, relay and MQTT. Import from its modules."""

@@ -6,13 +6,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..errors import Error, UnknownPersonError
-from ..names import unknown_person
-from ..policy import Policy, Verdict
-from ..verifier import Verifier, handle_of
-from .config import DoorSettings
-from .sources import Event, stamped
+from ..events import Event, stamped
+from ..options import Options, within
+from ..people.handle import Handle
+from ..people.names import unknown_person
+from ..policy.policy import Policy, Verdict
 
 OLDEST_SECONDS = 3  # of a claim that has yet to be taken
+
+
+@dataclass(frozen=True)
+class DoorSettings(Options):
+    hands_free: bool = True
+    claim_seconds: float = within(1, 60, 10)
+    tries: int = within(1, 5, 3)
 
 
 class Request(NamedTuple):
@@ -36,13 +43,13 @@ class Claims:
 
     def __init__(
         self,
-        door: Verifier,
+        handle: Handle,
         policy: Policy,
         rules: DoorSettings,
         clock: Callable[[], float],
         emit: Callable[[Event], Event],
     ) -> None:
-        self._door, self._policy, self._rules, self._clock, self._emit = door, policy, rules, clock, emit
+        self._handle, self._policy, self._rules, self._clock, self._emit = handle, policy, rules, clock, emit
         self.current: Claim | None = None
 
     def take(self, request: Request, audio_before: float) -> Event:
@@ -57,8 +64,8 @@ class Claims:
             return self.refuse("stale", name, message="the claim waited too long for the loop; make it again")
         self.current = None  # whoever claimed before has left the reader
         try:
-            with handle_of(self._door).glance():
-                name = self._door.who(name).name
+            with self._handle.glance() as roster:
+                name = roster.who(name).name
             wait = self._policy.wait_seconds(name)
         except Error as error:
             self.refuse("unknown_name" if isinstance(error, UnknownPersonError) else "error")

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Error
+from ..events import Event
 from .claims import OLDEST_SECONDS, Request
-from .sources import Event
 
 _MAX_ADDRESS_BYTES = 100
 _MAX_LINE_BYTES = 4096

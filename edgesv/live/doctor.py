@@ -15,15 +15,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..core import BEST_KERNEL, Frontend
-from ..decision import EXPLANATIONS
+from ..audio.listening import Speech, listen
+from ..audio.sources import Block, Source, decibels
+from ..devices.gpio import Button, Relay
 from ..errors import Error
-from ..listening import Speech, listen
-from ..settings import FrontendSettings
-from ..verifier import Verifier
+from ..native.binding import BEST_KERNEL
+from ..native.frontend import Frontend
+from ..native.settings import FrontendSettings
+from ..people.decision import EXPLANATIONS
+from ..verifier import Verifier, handle_of
 from .config import Config
-from .gpio import Button, Relay
-from .sources import Block, Source, decibels
 
 _ROOM_BYTES = 1 << 20  # for the largest of a running door's writes, with its journal
 _LISTEN_SECONDS = 2
@@ -65,8 +66,8 @@ def _check_room(store: Path) -> None:
 
 def _store(config: Config) -> _Findings:
     path = Path(config.store)
-    with Verifier(path) as door:
-        people, mode = len(door.check()), door.mode
+    with Verifier(path) as verifier:
+        people, mode = len(verifier.check()), verifier.mode
     if writable := os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK):
         _check_room(path)
     yield "ok" if people else "warning", f"{config.store!r}: {people} enrolled, {mode} mode"
@@ -77,8 +78,8 @@ def _store(config: Config) -> _Findings:
 
 
 def _frontend(config: Config) -> Frontend:
-    with suppress(Error), Verifier(config.store) as door:  # the store's own check reports it
-        return door.frontend
+    with suppress(Error), Verifier(config.store) as verifier:  # the store's own check reports it
+        return handle_of(verifier).setup.frontend
     return Frontend(FrontendSettings())
 
 
@@ -152,7 +153,7 @@ def examine(config: Config, open_source: _OpenSource) -> Iterator[Finding]:
     if config.button:
         checks["button"] = _line(partial(Button, config.button))
     if config.mqtt:
-        from .broker import probe
+        from ..mqtt.broker import probe
 
         checks["mqtt"] = (("ok", probe(settings)) for settings in [config.mqtt])
     for part, check in checks.items():

@@ -10,17 +10,18 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from typing import Self
 
+from ..audio.sources import Block, Source
+from ..audio.utterances import NO_ATTEMPT, NOT_SPEECH, Utterance, Utterances
+from ..devices.gpio import Button, Relay
+from ..devices.microphone import Microphone
 from ..errors import Error, StoreError
-from ..policy import Policy
+from ..events import Event, stamped
+from ..policy.policy import Policy
 from ..verifier import Verifier, handle_of
 from .claims import Claims, Request
 from .config import Config
 from .control import Control
-from .gpio import Button, Relay
-from .microphone import Microphone
 from .service import STOP_SIGNALS, notify, stopping_on_signals
-from .sources import Block, Event, Source, stamped
-from .utterances import NO_ATTEMPT, NOT_SPEECH, Utterance, Utterances
 
 _WATCHDOG_SECONDS = 1
 _STALL_SECONDS = 2
@@ -60,17 +61,16 @@ class Loop:
             # First, so that the lock is at its safe level even if the store cannot be opened.
             self._relay = config.relay and parts.enter_context(closing(Relay(config.relay)))
             self._button = config.button and parts.enter_context(closing(Button(config.button)))
-            self._door = parts.enter_context(
-                Verifier(config.store, false_accept_rate=config.false_accept_rate)
-            )
-            self.frontend = self._door.frontend
+            verifier = parts.enter_context(Verifier(config.store, false_accept_rate=config.false_accept_rate))
+            self._handle = handle_of(verifier)
+            self.frontend = self._handle.setup.frontend
             self._utterances = Utterances(self.frontend, config.microphone.pause_seconds)
-            self._policy = Policy(self._door, config.policy, clock=self._clock, on_error=self._report)
+            self._policy = Policy(verifier, config.policy, clock=self._clock, on_error=self._report)
             parts.callback(self._save)
-            self._claims = Claims(self._door, self._policy, config.door, self._clock, self._emit)
+            self._claims = Claims(self._handle, self._policy, config.door, self._clock, self._emit)
             self._take_claims(parts)
             if config.mqtt:
-                from .mqtt import Mqtt
+                from ..mqtt.client import Mqtt
 
                 mqtt = parts.enter_context(closing(Mqtt(config.mqtt, self.claim, self._from_broker)))
                 self._publish = mqtt.publish
@@ -107,7 +107,7 @@ class Loop:
         source = source or Microphone(self._config.microphone, self.frontend, persist=True).listen()
         with stopping_on_signals(self.stop), closing(source):
             notify("READY=1")
-            self._emit(Event(event="ready", mode=self._door.mode))
+            self._emit(Event(event="ready", mode=self._handle.setup.mode))
             for item in source:
                 if self._stopping:
                     return
@@ -167,8 +167,8 @@ class Loop:
         if self._heard_at - self._fed_at >= _WATCHDOG_SECONDS:
             self._fed_at = self._heard_at
             # A restart may mend a store that is gone or replaced, or a socket that cannot be made again.
-            with suppress(StoreError), handle_of(self._door).glance():
-                self._door.state(None)
+            with suppress(StoreError), self._handle.glance() as roster:
+                roster.ledger.tally(None)
                 if not self._control or self._control.is_reachable:
                     notify("WATCHDOG=1")
 

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from .sources import Event, stamped
+from ..events import Event, stamped
 
 MOST_WAITING = 10_000
 _LAST_SECONDS = 1  # that a reader gets for the rest, once the loop has been told to stop

@@ -1,4 +1,4 @@
-/* Runs the library alone, with every kernel that this processor has. tests/test_*.py check the numbers
+/* Runs the library alone, with every kernel that this processor has. tests/native check the numbers
  * against a reference; these check memory, refusals, and each kernel against plain C. */
 #include <stdio.h>
 

@@ -7,8 +7,9 @@ import numpy as np
 import soxr
 from scipy import fft, ndimage
 
-from edgesv.core import Frontend, Stream
-from edgesv.settings import RECIPES, FrontendSettings
+from edgesv.native.frontend import Frontend, Stream
+from edgesv.native.settings import FrontendSettings
+from edgesv.training.recipes import RECIPES
 
 from .scenes import FAULTS, Scene, at_speed, at_tempo, hoarse
 from .sounds import RATE, spread

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgesv.core import Stream
+from edgesv.native.frontend import Stream
 
 from .examples import SETTINGS, energies
 from .scenes import Scene

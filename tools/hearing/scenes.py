@@ -9,8 +9,8 @@ import soundfile
 import soxr
 from scipy import fft, ndimage, signal
 
-from edgesv.folders import people_in
-from edgesv.parallel import in_parallel
+from edgesv.audio.folders import people_in
+from edgesv.evaluation.parallel import in_parallel
 
 from . import sounds
 from .sounds import RATE, band, curve, filtered, spread

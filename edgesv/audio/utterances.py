@@ -1,0 +1,127 @@
+"""Endless audio at any rate, cut into utterances at the model's rate by the core's endpointer."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import AudioError
+from ..native.binding import Floats, Memory, check, ffi, floats, lib
+from ..native.frontend import Frontend
+from .listening import check_rate
+from .sources import Block
+
+LONGEST_SECONDS = 10
+_SHARE_AFTER = 1 / 3
+_GAP_SECONDS = 0.3  # longer than between the words of a phrase
+NOT_SPEECH = "no_speech", "not_speech"  # reasons that nobody is waiting to be told
+NO_ATTEMPT = *NOT_SPEECH, "too_little_speech"
+
+
+class Utterance(NamedTuple):
+    samples: Floats
+    rate: int
+    gap: bool
+    position: float  # seconds of audio heard when it was over
+
+    @property
+    def audio(self) -> tuple[Floats, int]:
+        return self.samples, self.rate
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate
+
+
+def _is_in_a_gap(utterance: Utterance, sample: int) -> bool:
+    step, length = utterance.rate // 50, round(_GAP_SECONDS * 50)
+    power = utterance.samples[: len(utterance.samples) // step * step].reshape(-1, step).var(axis=1)
+    quiet = power <= max(power.max() / 1000, 4 * np.quantile(power, 0.1))
+    around = quiet[max(0, sample // step - length) : sample // step + length + 1]
+    return bool(np.convolve(around, np.ones(length)).max(initial=0) == length)
+
+
+class Utterances:
+    def __init__(self, frontend: Frontend, pause_seconds: float) -> None:
+        self._frontend, self._pause = frontend, pause_seconds
+        self._rate = frontend.settings.sample_rate
+        self._memory = Memory(lib.esv_endpointer_size(frontend.memory.pointer))
+        self._piece, self._used = ffi.new("esv_piece *"), ffi.new("size_t *")
+        self._earlier = self._position = self._began = 0
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets all that was heard."""
+        arguments = self._memory.size, self._frontend.memory.pointer, self._pause, LONGEST_SECONDS
+        check(lib.esv_endpointer_init(self._memory.pointer, *arguments), "endpointer")
+        self._heard = bytearray()
+        self._source_rate: int | None = None
+        self._resampler: Any = None
+        self._earlier += self._position
+        self._position, self._gap_at = 0, -math.inf  # samples
+
+    @property
+    def heard_seconds(self) -> float:
+        """In all, whatever was forgotten."""
+        return (self._earlier + self._position) / self._rate
+
+    @property
+    def open_seconds(self) -> float:
+        """Of the utterance that is under way."""
+        return len(self._heard) / 4 / self._rate
+
+    def part_after(self, utterance: Utterance, heard_seconds: float) -> Utterance | None:
+        """What counts of the utterance that has just ended, for a claim that came after that much audio.
+
+        One may start to speak while claiming. But speech that had ended is left out, even if another sound
+        in its closing pause kept the utterance open.
+        """
+        least = min(utterance.seconds, self._pause + _SHARE_AFTER * (utterance.seconds - self._pause))
+        claimed_at = round(heard_seconds * self._rate) - self._earlier - self._began
+        if self.heard_seconds - heard_seconds < least or claimed_at >= len(utterance.samples):
+            return None
+        if claimed_at > _GAP_SECONDS * self._rate and _is_in_a_gap(utterance, claimed_at):
+            return utterance._replace(samples=utterance.samples[claimed_at:])
+        return utterance
+
+    def feed(self, block: Block) -> Iterator[Utterance]:
+        if block.rate != self._source_rate:
+            self._start(block.rate)
+        samples = np.ascontiguousarray(block.samples)
+        if block.gap:
+            self._gap_at = self._position
+        if self._resampler:
+            samples = self._resampler.resample_chunk(samples)
+        start, done, piece = floats(samples, len(samples)), 0, self._piece
+        while done < len(samples):
+            rest = len(samples) - done
+            status = lib.esv_endpointer_feed(self._memory.pointer, start + done, rest, self._used, piece)
+            check(status, "bad samples", AudioError)
+            done += self._used[0]
+            self._position += self._used[0]
+            if piece.count:
+                began = self._began if self._heard else self._position
+                self._heard += ffi.buffer(piece.samples, 4 * piece.count)
+                self._began = min(began, self._position - len(self._heard) // 4)  # pieces can come late
+            if piece.background:
+                self._heard = bytearray()
+            elif piece.last:
+                yield from self.finish()
+
+    def finish(self) -> Iterator[Utterance]:
+        """At the end of the audio: the utterance that is under way, if any."""
+        if self._heard:
+            samples, self._heard = np.frombuffer(self._heard, np.float32), bytearray()
+            # The margin covers what waits in the resampler and the endpointer.
+            gap = self._position - self._gap_at < len(samples) + 0.6 * self._rate
+            yield Utterance(samples, self._rate, gap, self._position / self._rate)
+
+    def _start(self, rate: int) -> None:
+        check_rate(self._frontend, rate)
+        self.reset()
+        self._source_rate = rate
+        if rate != self._rate:
+            import soxr
+
+            self._resampler = soxr.ResampleStream(rate, self._rate, 1)

@@ -1,0 +1,105 @@
+"""Enrolment and single attempts at the microphone, with prompts and a level meter on stderr."""
+
+import math
+import sys
+from collections.abc import Iterator
+
+from ..audio.listening import Speech
+from ..audio.sources import Block, Source, decibels
+from ..audio.utterances import NO_ATTEMPT, NOT_SPEECH, Utterance, Utterances
+from ..errors import EnrollmentError
+from ..model.setup import Setup
+from ..native.frontend import Frontend
+from ..people.decision import Decision
+from ..people.handle import Handle
+from ..people.streaming import Enrollment
+from ..storage.store import Person
+
+_PATIENCE_SECONDS = 15
+_TAKE_PAUSE_SECONDS = 0.7  # at least: nobody waits at a door, and half a phrase would spoil the enrolment
+_MAX_REFUSALS = 5
+_METER_WIDTH = 30
+_ASK = {"phrase": "Say your pass-phrase", "free": "Speak"}
+
+
+def _say(text: str) -> None:
+    print("\r\033[K" * sys.stderr.isatty() + text, file=sys.stderr, flush=True)
+
+
+def _show_level(block: Block) -> None:
+    if sys.stderr.isatty() and len(block.samples):
+        level = max(decibels(block.samples), -90)
+        bar = "#" * math.ceil(_METER_WIDTH * min(1, (level + 90) / 90))
+        print(f"\r[{bar:{_METER_WIDTH}}] {level:4.0f} dB", end="", file=sys.stderr, flush=True)
+
+
+class _Ear:
+    """Gives utterances until the source ends, or nobody has answered the last prompt for a while."""
+
+    def __init__(self, source: Source, frontend: Frontend, pause_seconds: float, first_prompt: str) -> None:
+        self._source, self._utterances = source, Utterances(frontend, pause_seconds)
+        self._first_prompt = first_prompt
+        self._waited = 0.0
+
+    def prompt(self, text: str) -> None:
+        self._waited = 0
+        _say(text)
+
+    def __iter__(self) -> Iterator[Utterance]:
+        for block in (item for item in self._source if isinstance(item, Block)):
+            if self._first_prompt:  # only now, or the first word could come before the microphone is open
+                self.prompt(self._first_prompt)
+                self._first_prompt = ""
+            _show_level(block)
+            yield from self._utterances.feed(block)
+            self._waited += len(block.samples) / block.rate
+            if self._waited - self._utterances.open_seconds > _PATIENCE_SECONDS:
+                return
+        yield from self._utterances.finish()
+
+
+def _add_take(enrollment: Enrollment, utterance: Utterance) -> Person | None:
+    if utterance.gap:
+        raise EnrollmentError("the microphone lost part of that take", "gap")
+    enrollment.feed(utterance.samples)
+    return enrollment.finish() if enrollment.end_take() == 100 else None
+
+
+def enroll(setup: Setup, enrollment: Enrollment, source: Source, pause_seconds: float) -> Person:
+    mode = setup.mode
+    first = "Say your pass-phrase, then wait." if mode == "phrase" else "Speak for about 20 seconds."
+    again = "Say it again." if mode == "phrase" else "Go on."
+    ear, refusals = _Ear(source, setup.frontend, max(pause_seconds, _TAKE_PAUSE_SECONDS), first), 0
+    for utterance in ear:
+        try:
+            if person := _add_take(enrollment, utterance):
+                _say("100%")
+                return person
+            ear.prompt(f"{enrollment.percent}%. {again}")
+        except EnrollmentError as error:
+            if error.reason in NO_ATTEMPT and enrollment.percent < 100:
+                if error.reason not in NOT_SPEECH and mode == "phrase":
+                    _say(f"That was too short. {again}")
+                continue
+            if (refusals := refusals + 1) == _MAX_REFUSALS:
+                raise
+            ear.prompt(f"{error}. {again}")
+    if not enrollment.percent:
+        raise EnrollmentError(
+            "no usable speech was heard; `edgesv doctor` checks the microphone", "no_speech"
+        )
+    return enrollment.finish()
+
+
+def attempt(handle: Handle, name: str | None, source: Source, pause_seconds: float) -> Decision:
+    with handle.transaction() as roster:  # now, before anyone speaks in vain
+        setup, name = roster.setup, None if name is None else roster.who(name).name
+    speech = Speech([], "no_speech")
+    for utterance in _Ear(source, setup.frontend, pause_seconds, f"{_ASK[setup.mode]}."):
+        heard = handle.hear(utterance.audio)
+        speech = speech if heard.retry_reason == "no_speech" else heard
+        if heard.retry_reason not in NO_ATTEMPT:
+            break
+    if sys.stderr.isatty():
+        _say("")
+    return handle.decide(name, speech)

@@ -1,0 +1,187 @@
+"""A trained model, and its file format."""
+
+import json
+import os
+import zlib
+from collections.abc import Sequence
+from copy import replace
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import Error, ModelError
+from ..files import replacing
+from ..native.binding import Floats, check, ffi, lib
+from ..native.frontend import Frontend, frontend_fields, frontend_settings
+from ..native.mixture import Mixture, SvmTrainer
+from ..native.records import fusion_fields
+from ..native.settings import MODES, FrontendSettings, Fusion, Priors, Threshold
+from ..storage.container import MALFORMED, Container, Kind, Part, pack
+from .systems import DEFAULT_SYSTEM, PAPER_SYSTEMS
+
+DEFAULT_PATH = Path(__file__).parents[1] / "data/default.esv"
+MAX_BACKGROUND = 480
+MODEL = Kind("model", b"ESVMODEL", 1 << 28, ModelError)
+
+# Background statistics are kept in standard errors. This step adds 0.5% to their variance.
+_BACKGROUND_STEP = 0.25
+
+
+class Gaussians(NamedTuple):
+    weights: Floats
+    means: Floats
+    variances: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    frontend_settings: FrontendSettings
+    priors: Priors
+    gaussians: Gaussians
+    thresholds: dict[str, dict[str, Threshold]]  # by system and mode
+    fusion: dict[str, Fusion]  # by mode
+    network: Floats | None = None
+    background: bytes = b""  # compressed statistics of other people's utterances, for the SVM systems
+
+    @cached_property
+    def frontend(self) -> Frontend:
+        return Frontend(self.frontend_settings)
+
+    @cached_property
+    def network_frontend(self) -> Frontend:
+        return Frontend(self.frontend_settings, network=self.network)
+
+    @cached_property
+    def ubm(self) -> Mixture:
+        return Mixture(*self.gaussians)
+
+    @cached_property
+    def dense_trainer(self) -> SvmTrainer:
+        return SvmTrainer(self.ubm.supervectors(self.background_stats(), self.priors, sparse=False))
+
+    @cached_property
+    def sparse_trainer(self) -> SvmTrainer:
+        return SvmTrainer(self.ubm.supervectors(self.background_stats(), self.priors, sparse=True))
+
+    def with_background(self, utterances: Sequence[Floats]) -> "Model":
+        """Takes each utterance's statistics."""
+        _, means, variances = self.gaussians
+        rows = np.empty(len(utterances), self._background_row())
+        for row, stats in zip(rows, utterances, strict=True):
+            sums, counts = stats[: means.size].reshape(means.shape), stats[means.size :, None]
+            errors = (sums - counts * means) / np.sqrt(np.maximum(counts, 1e-9) * variances)
+            row["counts"] = counts
+            row["errors"] = np.rint(errors / _BACKGROUND_STEP).clip(-127, 127)
+        return replace(self, background=zlib.compress(rows.tobytes()))
+
+    def _background_row(self) -> np.dtype[np.void]:
+        shape = self.gaussians.means.shape
+        return np.dtype([("counts", "<f2", (shape[0], 1)), ("errors", "i1", shape)])
+
+    def background_stats(self) -> list[Floats]:
+        _, means, variances = self.gaussians
+        row_type, steps = self._background_row(), np.sqrt(variances) * np.float32(_BACKGROUND_STEP)
+        unpacker = zlib.decompressobj()
+        try:
+            rows = np.frombuffer(
+                unpacker.decompress(self.background, MAX_BACKGROUND * row_type.itemsize + 1), row_type
+            )
+            usable = (unpacker.eof or not self.background) and np.all(
+                (rows["counts"] >= 0) & (rows["counts"] < np.inf)
+            )
+        except (zlib.error, ValueError):
+            usable = False
+        if not usable:
+            raise ModelError("the model's background utterances are damaged")
+        return [
+            np.append(counts * means + np.sqrt(counts) * steps * errors, counts)
+            for counts, errors in zip(rows["counts"].astype(np.float32), rows["errors"], strict=True)
+        ]
+
+    def parts(self) -> dict[str, Part]:
+        """Those of its file. An export holds them too."""
+        fusion = [fusion_fields(self.fusion[mode], self.thresholds[DEFAULT_SYSTEM][mode]) for mode in MODES]
+        fields = frontend_fields(self.frontend_settings), len(self.gaussians.weights), fusion
+        papers = {
+            "priors": asdict(self.priors),
+            "thresholds": {name: self.thresholds[name] for name in PAPER_SYSTEMS},
+        }
+        return {
+            "settings": bytes(ffi.buffer(ffi.new("esv_model_settings *", fields))),
+            "mixture": b"".join(array.tobytes() for array in self.gaussians),
+            "network": b"" if self.network is None else self.network.tobytes(),
+            "papers": json.dumps(papers).encode(),
+            "svm": self.background,
+        }
+
+    def to_bytes(self) -> bytes:
+        return pack(MODEL, self.parts())
+
+    def save(self, path: Path) -> None:
+        with replacing(path, ModelError, mode=0o666) as draft:
+            draft.write_bytes(self.to_bytes())
+
+
+def check_priors(priors: Priors, dims: int) -> None:
+    ranges = {
+        "person_prior": (1e-6, 1e6),
+        "ubm_prior": (1e-6, 1e6),
+        "fmaplr_prior": (0, 1e30),
+        "relevance": (0.01, 1e6),
+        "tau": (1e-6, 1e6),
+        "svm_cost": (1e-3, 1e6),
+    }
+    for name, (low, high) in ranges.items():
+        if not low <= getattr(priors, name) <= high:
+            raise Error(f"{name} must be from {low:g} to {high:g}, not {getattr(priors, name)!r}")
+    if not isinstance(priors.fmaplr_blocks, int) or priors.fmaplr_blocks < 1 or dims % priors.fmaplr_blocks:
+        raise Error(f"fmaplr_blocks must divide the {dims} features, which {priors.fmaplr_blocks!r} does not")
+    if priors.sparse_rule not in ("trim", "l0"):
+        raise Error(f"sparse_rule must be trim or l0, not {priors.sparse_rule!r}")
+
+
+def read_model(file: Container) -> Model:
+    try:
+        return _build(file)
+    except MALFORMED as error:
+        raise ModelError(f"{file.source} holds no usable model: {error}") from None
+
+
+def _build(file: Container) -> Model:
+    view = ffi.new("esv_model *")
+    check(lib.esv_model_read(file.pointer, view), "its layout")
+    frontend, components = frontend_settings(view.settings.frontend), view.settings.components
+    values, papers = file.part("mixture").view(np.float32), json.loads(file.part("papers").tobytes())
+    gaussians = Gaussians(values[:components], *values[components:].reshape(2, components, frontend.dims))
+    thresholds = {
+        system: {mode: Threshold(*papers["thresholds"][system][mode]).checked() for mode in MODES}
+        for system in PAPER_SYSTEMS
+    }
+    fusion, thresholds[DEFAULT_SYSTEM] = {}, {}
+    for mode, own in zip(MODES, view.settings.fusion, strict=True):
+        fusion[mode] = Fusion(tuple(own.weights), *(getattr(own, name) for name in Fusion._fields[1:]))
+        line = Threshold(*(getattr(own.threshold, name) for name in Threshold._fields))
+        thresholds[DEFAULT_SYSTEM][mode] = line.checked()
+    network = file.part("network").view(np.float32) if view.network else None
+    priors = Priors(**papers["priors"])
+    check_priors(priors, frontend.dims)
+    model = Model(frontend, priors, gaussians, thresholds, fusion, network, file.part("svm").tobytes())
+    _ = model.network_frontend, model.ubm  # the core checks the rest
+    return model
+
+
+def parse_model(data: bytes, source: str) -> Model:
+    return read_model(Container.parse(data, MODEL, source))
+
+
+def load_model(path: str | os.PathLike[str] | None) -> Model:
+    """None is the model that ships in the package."""
+    return _default_model() if path is None else read_model(Container.load(Path(path), MODEL))
+
+
+@cache
+def _default_model() -> Model:
+    return load_model(DEFAULT_PATH)

@@ -1,0 +1,75 @@
+"""The choices that are fixed for a store's life, and its own calibration."""
+
+from collections.abc import Sequence
+from copy import replace
+from itertools import product, starmap
+from typing import NamedTuple
+
+from ..audio.listening import Speech
+from ..native.frontend import Frontend
+from ..native.records import AdaptedModel, Records, Take
+from ..native.rules import overlap
+from ..native.settings import Threshold
+from .model import Model
+from .systems import SYSTEMS, System
+
+
+class Setup(NamedTuple):
+    model: Model
+    mode: str
+    system: str
+    threshold_shift: float = 0  # from `edgesv calibrate`
+
+    @property
+    def parts(self) -> System:
+        return SYSTEMS[self.system]
+
+    @property
+    def checks_phrase(self) -> bool:
+        return self.parts.uses_network and self.mode == "phrase"
+
+    @property
+    def frontend(self) -> Frontend:
+        return self.model.network_frontend if self.parts.uses_network else self.model.frontend
+
+    @property
+    def threshold_line(self) -> Threshold:
+        line = self.model.thresholds[self.system][self.mode]
+        return line._replace(level=line.level + self.threshold_shift)
+
+    def threshold(self, false_accept_rate: float, people: int) -> float:
+        return self.threshold_line.at(false_accept_rate, people)
+
+    def overlap(self, one: Speech, other: Speech) -> str | None:
+        """As the core's. A long recording is also searched at each end, where a prompt would come."""
+        ubm, both = self.model.ubm, (one.segments, other.segments)
+        if (reason := overlap(*(Take(ubm, segments) for segments in both))) or max(map(len, both)) == 1:
+            return reason
+        ends = ([Take(ubm, [segment]) for segment in segments[:2] + segments[2:][-2:]] for segments in both)
+        return "playback" if any(starmap(overlap, product(*ends))) else None
+
+    def seconds(self, takes: Sequence[Speech]) -> float:
+        return sum(take.frames for take in takes) / self.model.frontend_settings.frames_per_second
+
+    def enrolment_takes(self, recordings: Sequence[Speech]) -> list[Take]:
+        """A take keeps only its first seconds in full, so free speech gets one for each segment."""
+        if self.mode == "phrase":
+            return [Take(self.model.ubm, speech.segments) for speech in recordings]
+        return [Take(self.model.ubm, [segment]) for speech in recordings for segment in speech.segments]
+
+    def adapted(self, records: Records, pool: bytes) -> AdaptedModel:
+        return AdaptedModel(records, self.model.fusion[self.mode], self.threshold_line, self.mode, pool)
+
+    def difference(self, asked: "Setup") -> str | None:
+        """In words, if there is one."""
+        for kind, own, other in ("mode", self.mode, asked.mode), ("system", self.system, asked.system):
+            if own != other:
+                return f"the {kind} {own!r}, not {other!r}"
+        same_model = asked.model is self.model or asked.stored_model() == self.stored_model()
+        return None if same_model else "another model"
+
+    def stored_model(self) -> bytes:
+        """Without the large parts that this system never uses."""
+        background = self.model.background if self.parts.uses_svm else b""
+        network = self.model.network if self.parts.uses_network else None
+        return replace(self.model, background=background, network=network).to_bytes()

@@ -1,0 +1,43 @@
+"""The answer to an attempt, and the reasons behind it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+EXPLANATIONS = {
+    "no_speech": "no speech was heard",
+    "too_little_speech": "there is too little speech",
+    "not_speech": "the sound is not speech",
+    "narrow_band": "the upper frequencies are missing, as in telephone audio or an upsampled recording",
+    "wrong_rate": "the speech is far too slow or too fast; check the sample rate and the number of channels",
+    "distorted": "the sound is unlike speech from a working microphone; look for a whine, music or dropouts, "
+    "and check the sample rate and format",
+    "too_noisy": "the speech is too faint against the noise; come closer or speak up",
+    "clipped": "the sound is badly distorted; lower the gain or step back",
+    "low_resolution": "8-bit audio is too coarse to be sure; record with 16 bits",
+    "different_voice": "the voice does not match",
+    "wrong_phrase": "that is not the pass-phrase",
+    "nobody_enrolled": "nobody is enrolled",
+    "near_miss": "that was close; say it again",
+    "locked_out": "too many tries have failed; wait",
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`name` is the claimed name after `verify`; after `identify` it is None unless someone was accepted."""
+
+    outcome: Literal["accept", "reject", "retry"]
+    name: str | None
+    score: float | None
+    threshold: float
+    reason: str | None
+    snr_db: float | None = field(default=None, kw_only=True)  # None if there was no voice
+    speech_seconds: float = field(default=0.0, kw_only=True)
+
+    @property
+    def accepted(self) -> bool:
+        return self.outcome == "accept"
+
+    def __bool__(self) -> bool:
+        # Otherwise `if door.verify(...)` would open for everyone.
+        return self.accepted

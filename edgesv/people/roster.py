@@ -1,0 +1,268 @@
+"""The people in one store, with the model and system that it was made with."""
+
+import json
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..audio.listening import Speech
+from ..errors import DamageError, EnrollmentError
+from ..events import timestamp
+from ..model.model import MODEL, read_model
+from ..model.setup import Setup
+from ..native.records import Evidence
+from ..scoring.fused import Lessons
+from ..scoring.scorers import Scorer, make_scorer
+from ..storage.container import Container, Part
+from ..storage.store import SHARED, Entry, Person, Store, encode
+from .enrollment import Takes
+from .ledger import Ledger, Who
+from .names import normal_name, unknown_person
+
+
+class Member(NamedTuple):
+    """A person as they move between doors."""
+
+    person: Person
+    records: dict[str, Part]
+
+
+@dataclass
+class _View:
+    """What holds until the store's stamp changes. A policy's small commits leave that alone."""
+
+    stamp: bytes
+    scorer: Scorer
+    setup: Setup
+    count: int
+    known: dict[str, Who] = field(default_factory=dict)
+
+
+class Roster:
+    """Call it inside one of the store's transactions."""
+
+    def __init__(self, store: Store, setup: Setup) -> None:
+        self.store, self.setup, self.ledger = store, setup, Ledger(store)
+        self._settings = store.read(SHARED, "settings")
+        self._cached: _View | None = None
+        self._revision = -1
+
+    @classmethod
+    def create(cls, store: Store, setup: Setup) -> "Roster":
+        model = setup.stored_model()
+        store.create_tables()
+        store.write(SHARED, "settings", encode([setup.mode, setup.system, zlib.crc32(model)]))
+        store.write(SHARED, "calibration", encode(setup.threshold_shift))
+        store.write(SHARED, "policy", encode({}))
+        store.write(SHARED, "stamp", b"")
+        store.write(SHARED, "origin", os.urandom(8))
+        store.write(SHARED, "model", model)
+        roster = cls(store, setup)
+        roster._change().rebuild()
+        return roster
+
+    @classmethod
+    def load(cls, store: Store) -> "Roster":
+        model = read_model(
+            Container(store.read_aligned(SHARED, "model"), MODEL, f"the model in {store.label}")
+        )
+        mode, system, _ = json.loads(store.read(SHARED, "settings"))
+        return cls(store, Setup(model, mode, system))
+
+    def reading(self, store: Store) -> "Roster":
+        """The same people, through another connection to the file."""
+        other = Roster(store, self.setup)
+        other._settings = self._settings
+        return other
+
+    def count(self) -> int:
+        return self._view().count
+
+    def entry(self, name: str) -> Entry:
+        if not (normal := normal_name(name)) or not (entry := self.store.entry(normal)):
+            raise unknown_person(name)
+        return entry
+
+    def who(self, name: str) -> Who:
+        known = self._view().known
+        if not (isinstance(name, str) and name in known):
+            entry = self.entry(name)
+            name = entry.person.name
+            known[name] = Who(name, entry.identity)
+        return known[name]
+
+    def known_name(self, name: object) -> str:
+        """Unlike `who`, it finds a damaged person too."""
+        if not (normal := normal_name(name)) or not self.store.has(normal):
+            raise unknown_person(name)
+        return normal
+
+    def check_free(self, name: str, choices: str) -> None:
+        if self.store.has(name):
+            raise EnrollmentError(f"{name!r} is already enrolled; choose {choices}", "already_enrolled")
+
+    def member(self, person: Person) -> Member:
+        return Member(person, self._view().scorer.records(person.name))
+
+    def check(self) -> list[str]:
+        """Returns the names, sorted, if nothing is damaged but lines of the audit log."""
+        names = sorted(self.member(person).person.name for person in self.store.people())
+        self.store.check()
+        return names
+
+    def add(self, name: str, takes: Sequence[Speech]) -> Person:
+        """In place of the voice that the name has, if any."""
+        earlier = None
+        if self.store.has(name):
+            earlier = self._erase_voice(name)
+            self._change().forget(name)
+        scorer = self._change()
+        person = self.store.add(Person(name, timestamp(), len(takes), self.setup.seconds(takes)), earlier)
+        scorer.add(name, takes)
+        return person
+
+    def check_member(self, member: Member) -> None:
+        self._view().scorer.check_records(member.records)
+
+    def admit(self, members: Iterable[Member], update: bool = False) -> dict[str, bool]:
+        """Each has been checked, and replaces the voice of that name. An `update` leaves a voice that was
+        enrolled alike as it is. Returns those who changed, each with whether the name was taken."""
+        scorer, changed = self._change(), {}
+        for member in members:
+            if update and self._has_enrolment(member):
+                continue
+            person, name = member.person, member.person.name
+            changed[name] = self.store.has(name)
+            if (earlier := self._erase_voice(name) if changed[name] else None) and update:
+                person = person._replace(last_seen=None)  # this door's own stays
+            scorer.adopt(name, member.records)
+            self.store.add(person, earlier)
+        self._change().rebuild()
+        return changed
+
+    def extend(self, name: str, takes: Takes) -> Person:
+        entry, scorer = self.entry(name), self._change()
+        takes.check(adding=True, person=scorer.enrolled(name))
+        scorer.extend(name, takes.speech)
+        self.ledger.end_epoch(name)
+        person = entry.person._replace(
+            takes=entry.person.takes + len(takes.speech),
+            speech_seconds=entry.person.speech_seconds + self.setup.seconds(takes.speech),
+        )
+        self.store.update(entry._replace(person=person))
+        return person
+
+    def remove(self, name: object) -> None:
+        """Also someone who is damaged, or of whom a restore has left only lines."""
+        if not (normal := normal_name(name)) or not (self.store.has(normal) or self.store.has_lines(normal)):
+            raise unknown_person(name)
+        scorer = self._change()
+        self.store.erase(normal)
+        scorer.forget(normal)
+
+    def learn(self, lessons: Lessons) -> None:
+        if lessons:
+            self._change().learn(lessons)
+
+    def unlearn(self, name: str | None) -> list[str]:
+        """None is everyone."""
+        self.ledger.end_epoch(name or SHARED)
+        return self._change().unlearn([name] if name else [person.name for person in self.store.people()])
+
+    def pool(self, names: Sequence[str] | None) -> bytes:
+        return self._view().scorer.pool(names)
+
+    def candidates(self, speech: Speech) -> list[str]:
+        return self._view().scorer.candidates(speech)
+
+    def compare(self, names: Sequence[str], speech: Speech, lessons: Lessons | None = None) -> Evidence:
+        return self._view().scorer.compare(names, speech, lessons or {})
+
+    def comparable(
+        self, names: Sequence[str], speech: Speech, lessons: Callable[[Sequence[str]], Lessons]
+    ) -> list[str]:
+        """Those who are not damaged."""
+        intact = []
+        for name in names:
+            with suppress(DamageError):
+                self.compare([name], speech, lessons([name]))
+                intact.append(name)
+        return intact
+
+    def calibrated_setup(self) -> Setup:
+        return self._view().setup
+
+    def shift_threshold(self, shift: float) -> None:
+        self._change()
+        self.store.write(SHARED, "calibration", encode(shift))
+
+    def crowd(self) -> int:
+        """How many people the threshold allows for."""
+        return self.count() if self.setup.parts.rises_in_a_crowd else 1
+
+    def threshold(self, false_accept_rate: float) -> float:
+        return self.calibrated_setup().threshold(false_accept_rate, self.crowd())
+
+    def start_afresh(self) -> None:
+        """After a restore: no reader's cache holds, nor any learning that a policy has yet to save."""
+        self._change()
+        self.ledger.end_epoch(SHARED)
+
+    def _erase_voice(self, name: str) -> Entry | None:
+        """Returns what the next one continues, unless that is damaged."""
+        earlier = None
+        with suppress(DamageError):
+            earlier = self.store.entry(name)
+        self.store.erase_voice(name)
+        self.ledger.end_epoch(name)
+        return earlier
+
+    def _has_enrolment(self, member: Member) -> bool:
+        """Whatever either door has learnt since."""
+        with suppress(DamageError):
+            if entry := self.store.entry(member.person.name):
+                return _as_enrolled(self.member(entry.person)) == _as_enrolled(member)
+        return False
+
+    def _view(self) -> _View:
+        store = self.store
+        if self._cached is None or self._revision != store.revision:
+            stamp = store.read(SHARED, "stamp")
+            if self._cached is None or self._cached.stamp != stamp:
+                self._check_settings()
+                setup = self.setup._replace(threshold_shift=json.loads(store.read(SHARED, "calibration")))
+                self._cached = _View(stamp, make_scorer(store, self.setup), setup, store.count())
+            self._revision = store.revision
+        return self._cached
+
+    def _change(self) -> Scorer:
+        """Whatever can alter a decision calls this. It gives a scorer with nothing cached."""
+        self._view()
+        self._cached = None
+        self.store.write(SHARED, "stamp", os.urandom(8))
+        return make_scorer(self.store, self.setup)
+
+    def _check_settings(self) -> None:
+        """A restore can bring another model or format into the same file."""
+        self.store.check_kind()
+        if self.store.read(SHARED, "settings") != self._settings:
+            raise self.store.replaced()
+
+
+def _as_enrolled(member: Member) -> dict[str, Part]:
+    records = dict(member.records)
+    return {"print": records["enrolled"]} if "enrolled" in records else records
+
+
+@contextmanager
+def temporary_roster(setup: Setup) -> Iterator[Roster]:
+    """For trials: it lives in memory, in one transaction."""
+    store = Store(None)
+    try:
+        with store.transaction(write=True):
+            yield Roster.create(store, setup)
+    finally:
+        store.close()

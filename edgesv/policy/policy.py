@@ -1,0 +1,239 @@
+"""Applies the core's policy to a store: it remembers recent attempts, and keeps what the verdicts ask for."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from ..audio.listening import Audio, Speech
+from ..errors import Error, UnknownPersonError, warn
+from ..native.binding import ffi, lib
+from ..options import Options, within
+from ..people.attempt import UndecidedError, attempt, told
+from ..people.decision import Decision
+from ..people.ledger import Who
+from ..people.roster import Roster
+from ..storage.store import AUDIT_LINES, Json
+from ..verifier import Verifier, handle_of
+from .backlog import Backlog
+from .tallies import Tallies
+
+if TYPE_CHECKING:
+    from ..people.audit import Moment
+
+_DEFAULTS = lib.esv_policy_defaults()
+_NEAR_MISSES = lib.ESV_POLICY_NEAR_MISSES
+
+
+@dataclass(frozen=True)
+class PolicySettings(Options):
+    unlock_by_voice_alone: bool = bool(_DEFAULTS.unlock_by_voice_alone)
+    learn: bool = bool(_DEFAULTS.learn)
+    failures_before_delay: int = within(1, 1_000_000, _DEFAULTS.failures_before_delay)
+    first_delay_seconds: float = within(1, 3600, _DEFAULTS.first_delay_seconds)
+    longest_delay_seconds: float = within(1, 86400, _DEFAULTS.longest_delay_seconds)
+    audit_days: float | None = within(0, 36500, None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.first_delay_seconds > self.longest_delay_seconds:
+            raise Error("first_delay_seconds must not be more than longest_delay_seconds")
+
+
+@dataclass(frozen=True)
+class Verdict(Decision):
+    unlock: bool = False  # whether a lock may open
+    wait_seconds: float = 0  # until the next try counts
+    learnt: bool = False
+
+
+class _NearMiss(NamedTuple):
+    time: float
+    epoch: bytes  # of the voice that it came near
+    speech: Speech
+
+
+class Policy:
+    """Keep one open for as long as the door runs, and close it. Threads may share it.
+
+    A store that cannot be written does not stop decisions: lock-outs hold in memory, and all is written
+    once it can be. `on_error` is told, perhaps from another thread.
+    """
+
+    def __init__(
+        self,
+        door: Verifier,
+        settings: PolicySettings | None = None,
+        *,
+        clock: Callable[[], float] = time.monotonic,
+        on_error: Callable[[Error], None] = warn,
+    ) -> None:
+        if not (isinstance(door, Verifier) and isinstance(settings, PolicySettings | None)):
+            raise Error("a policy takes an open Verifier, and its settings as a PolicySettings")
+        self._verifier, self._handle, self._clock = door, handle_of(door), clock
+        with self._handle.glance() as roster:
+            self._setup = roster.calibrated_setup()
+        own = settings or PolicySettings()
+        self._rules = {field: getattr(own, field) for field in dir(_DEFAULTS)}
+        self._rules["learn"] &= self._setup.parts.learns
+        self._backlog = Backlog(self._handle, clock, on_error, own.audit_days)
+        self._tallies = Tallies(self._backlog, clock)
+        self._near_misses: dict[Who, list[_NearMiss]] = {}
+        self._accepted: list[Speech] = []  # the last that were good enough to learn, from anyone
+        self._must_save = False
+        self.tick()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def verify(self, name: str, audio: Audio, *, learn: bool = True) -> Verdict:
+        """`name` is what a badge or keypad claims. Pass `learn=False` for audio with a gap."""
+        speech = self._handle.hear(audio)
+        with self._attempt() as roster:
+            try:
+                claim = roster.who(name)
+            except UnknownPersonError:
+                self.log_refused_claim("unknown_name")
+                raise
+            return self._decide(roster, claim, speech, learn)
+
+    def identify(self, audio: Audio, *, learn: bool = True) -> Verdict:
+        speech = self._handle.hear(audio)
+        with self._attempt() as roster:
+            return self._decide(roster, None, speech, learn)
+
+    def wait_seconds(self, name: str | None = None) -> float:
+        """What is left of a name's delay, or with None of the hands-free one."""
+        with self._backlog.turn(), self._handle.glance() as roster:
+            return float(lib.esv_policy_wait(self._turn(roster, None if name is None else roster.who(name))))
+
+    def log_refused_claim(self, reason: str, name: str | None = None) -> None:
+        """For a claim that got no attempt. An unknown name is left out: it may be a mistyped PIN."""
+        with self._backlog.turn():
+            who = None
+            if name is not None:
+                with suppress(Error), self._handle.glance() as roster:
+                    who = roster.who(name)
+            self._backlog.log(who, "claim_refused", name=who.name if who else None, reason=reason)
+
+    def unblock(self, name: str | None = None, *, by: str | None = None) -> None:
+        """Forgets a name's failures, or everyone's and the door's."""
+        with self._backlog.turn():
+            self._backlog.save()
+            self._verifier.unblock(name, by=by)
+
+    def unlearn(self, name: str | None = None, *, by: str | None = None) -> list[str]:
+        """Puts a person, or everyone, back as they enrolled. Returns those whose stored voice changed."""
+        with self._backlog.turn():
+            self._backlog.save()
+            return self._verifier.unlearn(name, by=by)
+
+    def audit_log(
+        self,
+        limit: int = AUDIT_LINES,
+        *,
+        name: str | None = None,
+        since: "Moment | None" = None,
+        until: "Moment | None" = None,
+    ) -> list[Json]:
+        """As the Verifier's, with the lines that waited to be written."""
+        with self._backlog.turn():
+            self._backlog.tick(force=True)
+        return self._verifier.audit_log(limit, name=name, since=since, until=until)
+
+    def tick(self) -> None:
+        """Writes what is due by `clock`. With the real one there is no need to call it."""
+        with self._backlog.turn():
+            self._forget_old_near_misses()
+            self._backlog.tick()
+
+    def close(self) -> bool:
+        """Writes all that waits, and returns whether it could. The Verifier stays open."""
+        return self._backlog.close()
+
+    @contextmanager
+    def _attempt(self) -> Iterator[Roster]:
+        """One read of the store. Only a failure that must outlast a power cut is written first."""
+        with self._backlog.turn():
+            self._forget_old_near_misses()
+            self._backlog.tick_soon()
+            self._must_save = False
+            try:
+                with self._handle.glance() as roster:
+                    yield roster
+            finally:
+                if self._must_save:
+                    self._backlog.tick(force=True)
+
+    def _forget_old_near_misses(self) -> None:
+        now = self._clock()
+        self._near_misses = {
+            who: fresh
+            for who, tries in self._near_misses.items()
+            if (fresh := [one for one in tries if now - one.time <= lib.ESV_POLICY_JOIN_SECONDS])
+        }
+
+    def _turn(self, roster: Roster, claim: Who | None) -> Any:
+        tally, phrase = self._tallies.read(roster.ledger, claim), self._setup.checks_phrase
+        return ffi.new("esv_turn *", (self._rules, bool(claim), phrase, self._clock(), tally))
+
+    def _decide(self, roster: Roster, claim: Who | None, speech: Speech, learn: bool) -> Verdict:
+        turn, ledger = self._turn(roster, claim), roster.ledger
+        turn.settings.learn &= bool(learn)
+        rate = self._handle.false_accept_rate * lib.esv_policy_share(turn)
+        decide = partial(attempt, roster, claim, rate=rate, lessons=partial(self._backlog.lessons, ledger))
+        try:
+            who, decision = decide(speech)
+        except UndecidedError as error:  # damage to one person must not give free tries against the others
+            verdict = lib.esv_policy_step(turn, [error.decision], [turn.tally], ffi.NULL)
+            self._keep(roster, turn, verdict, claim, None, speech)
+            raise
+        matched = self._tallies.read(ledger, who) if who and not claim else turn.tally
+        verdict = lib.esv_policy_step(turn, [decision], [matched], ffi.NULL)
+        if claim and verdict.near_miss and self._setup.parts.joins_tries:
+            epoch = ledger.epoch(claim.name)
+            earlier = [one for one in self._near_misses.get(claim, []) if one.epoch == epoch]
+            self._near_misses[claim] = [*earlier, _NearMiss(turn.now, epoch, speech)][-_NEAR_MISSES:]
+            for at, _, other in earlier:
+                joins = verdict.near_miss and lib.esv_policy_joins(turn, [decision], at)
+                if joins and not self._setup.overlap(speech, other):
+                    _, joined = decide(speech._replace(segments=other.segments + speech.segments))
+                    verdict = lib.esv_policy_step(turn, [decision], [matched], [joined])
+        return self._keep(roster, turn, verdict, claim, who, speech)
+
+    def _keep(
+        self, roster: Roster, turn: Any, verdict: Any, claim: Who | None, who: Who | None, speech: Speech
+    ) -> Verdict:
+        """Does what an `esv_policy_verdict` asks for."""
+        learnt, owner = False, claim
+        if who and verdict.decision.outcome == lib.ESV_ACCEPTED:
+            owner = who
+            learnt = bool(verdict.learnt and self._is_trusted(turn, speech))
+            learnt = learnt and self._backlog.learn(who, roster.ledger.epoch(who.name), speech)
+            self._backlog.see(who)
+            self._near_misses.pop(who, None)
+        self._tallies.write(roster.ledger, claim, turn.tally, verdict.tally)
+        more = {"unlock": bool(verdict.unlock), "wait_seconds": verdict.wait_seconds, "learnt": learnt}
+        answer = told(Verdict, verdict.decision, claim, who, speech, **more)
+        if verdict.log:
+            self._backlog.log(owner, "decision", claimed=bool(claim), **vars(answer))
+        if verdict.unlock:
+            self._backlog.save_within(0)
+        self._must_save = verdict.save == lib.ESV_SAVE_NOW or (
+            verdict.save == lib.ESV_SAVE_SOON and self._backlog.spend_ration()
+        )
+        return answer
+
+    def _is_trusted(self, turn: Any, lesson: Speech) -> bool:
+        """An earlier lesson that shares a playback with this one goes too."""
+        found = [(other, self._setup.overlap(lesson, other)) for other in self._accepted]
+        others = [other for other, overlap in found if overlap != "duplicate_take"]
+        self._accepted = [*others, lesson][-lib.ESV_POLICY_ACCEPTS :]
+        for other in (spoilt := [other for other, overlap in found if overlap == "playback"]):
+            self._backlog.drop_lesson(other)
+        return bool(lib.esv_policy_trusts(turn, len(others), len(spoilt)))

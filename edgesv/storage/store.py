@@ -1,0 +1,292 @@
+"""The store's tables, whose rows are checksummed. They hold statistics, never audio."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ..errors import DamageError, StoreError
+from ..native.binding import Bytes, aligned_bytes
+from .database import Database, is_empty
+
+FORMAT_VERSION = 1
+SHARED = ""  # owns the records that belong to no one person; no name is empty
+AUDIT_LINES = 10_000
+STORE_ID, BACKUP_ID = b"ESV1", b"ESVB"  # SQLite's application ids
+
+_BLOCK_BYTES = 1 << 15
+_AUDIT_TRIM = 100  # old lines go this many at a time, which spares most commits a page
+_DAMAGED_LINE = b'{"event":"damaged"}'
+# These can come by the thousand. In a full log all but the newest give way first, so they push out no unlock.
+_BULK_EVENTS, _BULK_LINES = (b'"event":"claim_refused"', b'"event":"import"'), 1000
+_SCHEMA = (
+    f"PRAGMA application_id = {int.from_bytes(STORE_ID)}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+    "CREATE TABLE people (position INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
+    " checksum INTEGER NOT NULL, data BLOB NOT NULL)",
+    "CREATE TABLE records (owner TEXT NOT NULL, kind TEXT NOT NULL, checksum INTEGER NOT NULL,"
+    " data BLOB NOT NULL, PRIMARY KEY (owner, kind))",
+    "CREATE TABLE audit (position INTEGER PRIMARY KEY, owner TEXT NOT NULL, checksum INTEGER NOT NULL,"
+    " data BLOB NOT NULL)",
+)
+
+type Json = dict[str, Any]
+
+
+class Person(NamedTuple):
+    name: str
+    enrolled_at: str
+    takes: int
+    speech_seconds: float
+    last_seen: str | None = None
+
+
+class Entry(NamedTuple):
+    """A row of the table of people."""
+
+    position: int
+    person: Person
+    identity: str  # random, so that it tells a person from whoever takes their name later
+    tally: Json  # the policy's
+
+    def continuing(self, earlier: "Entry") -> "Entry":
+        """As the same person with another voice: their lock-out holds, and last seen never moves back."""
+        last_seen = max(self.person.last_seen or "", earlier.person.last_seen or "") or None
+        return earlier._replace(position=self.position, person=self.person._replace(last_seen=last_seen))
+
+
+class Line(NamedTuple):
+    """A row of the audit log."""
+
+    position: int
+    owner: str
+    content: Json
+
+
+def encode(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _checksum(owner: object, key: object, data: bytes | memoryview) -> int:
+    """Covers the key too, so that damage cannot hand one person's voice to another."""
+    # The high bit gives every checksum one width in SQLite, which then updates a row in place.
+    return 1 << 32 | zlib.crc32(data, zlib.crc32(f"{owner}\0{key}".encode()))
+
+
+def _is_intact(owner: object, key: object, checksum: object, data: object) -> bool:
+    return isinstance(owner, str) and isinstance(data, bytes) and checksum == _checksum(owner, key, data)
+
+
+class Store(Database):
+    """Use it inside `transaction`. A cursor with rows left keeps its lock, so bind none to a name."""
+
+    def check_kind(self) -> None:
+        """Refuses a file that is not a store of a known format."""
+        if self._pragma("application_id") not in map(int.from_bytes, (STORE_ID, BACKUP_ID)):
+            if self._path and is_empty(self._path):  # no store is created so: this one has lost everything
+                raise self.damaged("it is an empty file; restore a backup, or delete it to start afresh")
+            raise StoreError(f"{self.label} is some other program's file, or its header is damaged")
+        if (version := self._pragma("user_version")) > FORMAT_VERSION:
+            raise StoreError(f"{self.label} has format {version}, which needs a newer edgesv")
+        if version < 1:
+            raise self.damaged("it has no format version")
+
+    def create_tables(self) -> None:
+        for statement in _SCHEMA:
+            self._db.execute(statement)
+        self.write(SHARED, "count", encode(0))
+
+    def mark(self, kind: bytes) -> None:
+        """A backup may be overwritten, so it becomes a store once it is restored or takes someone in."""
+        if self._pragma("application_id") != int.from_bytes(kind):
+            self._db.execute(f"PRAGMA application_id = {int.from_bytes(kind)}")
+
+    def count(self) -> int:
+        """Of people. It is a record because count(*) reads every row, and has no checksum."""
+        return int(self.read(SHARED, "count"))
+
+    def entries(self) -> list[Entry]:
+        """In order of enrolment."""
+        rows = self._db.execute("SELECT name, position, checksum, data FROM people").fetchall()
+        entries = [self._entry(*row) for row in rows]
+        self._check_everyone([entry.person.name for entry in entries])
+        return sorted(entries)
+
+    def people(self) -> list[Person]:
+        return [entry.person for entry in self.entries()]
+
+    def names(self) -> list[str]:
+        """Unchecked, so of damaged people too."""
+        return [str(name) for (name,) in self._db.execute("SELECT name FROM people")]
+
+    def entry(self, name: str) -> Entry | None:
+        row = self._db.execute(
+            "SELECT position, checksum, data FROM people WHERE name = ?", (name,)
+        ).fetchone()
+        return self._entry(name, *row or (None,) * 3) if row or self.has(name) else None
+
+    def has(self, name: str) -> bool:
+        """True of a damaged person too, so that they can be removed."""
+        query = "SELECT 1 FROM people WHERE name = ? UNION ALL SELECT 1 FROM records WHERE owner = ? LIMIT 1"
+        return bool(self._db.execute(query, (name, name)).fetchone())
+
+    def add(self, person: Person, earlier: Entry | None = None) -> Person:
+        """`earlier` is their own, from before `erase_voice`."""
+        self.mark(STORE_ID)
+        added = self._db.execute("INSERT INTO people VALUES (NULL, ?, 0, x'')", (person.name,))
+        entry = Entry(added.lastrowid or 0, person, os.urandom(8).hex(), {})
+        self.update(entry := entry.continuing(earlier) if earlier else entry)
+        self.write(SHARED, "count", encode(self.count() + 1))
+        return entry.person
+
+    def update(self, entry: Entry) -> None:
+        data = encode([entry.person[1:], entry.identity, entry.tally])
+        row = _checksum(entry.person.name, entry.position, data), data, entry.position
+        self._db.execute("UPDATE people SET checksum = ?, data = ? WHERE position = ?", row)
+
+    def erase(self, name: str) -> None:
+        if self.has(name):
+            self.erase_voice(name)
+        self._erase("audit WHERE owner = ?", [(name,)])
+
+    def erase_voice(self, name: str) -> None:
+        """All but their lines."""
+        self._erase("people WHERE name = ?", [(name,)])
+        self._erase("records WHERE owner = ?", [(name,)])
+        self.write(SHARED, "count", encode(self.count() - 1))
+
+    def take_over(self, source: "Store") -> None:
+        """Its rows, in place of all that are here."""
+        for table in "people", "records", "audit":
+            self._erase(table, [()])
+            rows = source._db.execute(f"SELECT * FROM {table}")
+            self._db.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", rows)
+
+    def is_built_like(self, other: "Store") -> bool:
+        """Whether the file's structure is intact and the same, whatever has become of the rows."""
+        queries = "PRAGMA user_version", "SELECT sql FROM sqlite_master", "PRAGMA integrity_check(1)"
+        return all(self._db.execute(one).fetchall() == other._db.execute(one).fetchall() for one in queries)
+
+    def has_record(self, owner: str, kind: str) -> bool:
+        query = "SELECT 1 FROM records WHERE owner = ? AND kind = ?"
+        return bool(self._db.execute(query, (owner, kind)).fetchone())
+
+    def erase_record(self, owner: str, kind: str) -> None:
+        self._db.execute("DELETE FROM records WHERE owner = ? AND kind = ?", (owner, kind))
+
+    def read(self, owner: str, kind: str) -> bytes:
+        query = "SELECT checksum, data FROM records WHERE owner = ? AND kind = ?"
+        checksum, data = self._db.execute(query, (owner, kind)).fetchone() or (None, b"")
+        if not _is_intact(owner, kind, checksum, data):
+            raise self.damaged_record(owner, kind)
+        return bytes(data)
+
+    def read_aligned(self, owner: str, kind: str) -> Bytes:
+        """A large record for the core to use in place, without the two copies that `read` would add."""
+        query = "SELECT rowid, checksum FROM records WHERE owner = ? AND kind = ? AND typeof(data) = 'blob'"
+        if row := self._db.execute(query, (owner, kind)).fetchone():
+            with self._db.blobopen("records", "data", row[0], readonly=True) as blob:
+                data = aligned_bytes(len(blob))
+                for start in range(0, len(data), _BLOCK_BYTES):
+                    data.data[start : start + _BLOCK_BYTES] = blob.read(_BLOCK_BYTES)
+            if row[1] == _checksum(owner, kind, data.data):
+                return data
+        raise self.damaged_record(owner, kind)
+
+    def read_each(self, kind: str, by_name: bool = True) -> Iterator[tuple[str, bytes | None]]:
+        """Everyone's record of a kind, by name or in order of enrolment. None stands for a damaged one."""
+        query = (
+            "SELECT name, records.checksum, records.data FROM people"
+            f" LEFT JOIN records ON owner = name AND kind = ? ORDER BY {'name' if by_name else 'position'}"
+        )
+        names = []
+        for name, checksum, data in self._db.execute(query, (kind,)):
+            names.append(name)
+            yield str(name), data if _is_intact(name, kind, checksum, data) else None
+        self._check_everyone(names)
+
+    def write(self, owner: str, kind: str, data: bytes) -> None:
+        # Unlike REPLACE, an update of the same size touches only the pages that differ.
+        self._db.execute(
+            "INSERT INTO records VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (owner, kind) DO UPDATE SET checksum = excluded.checksum, data = excluded.data",
+            (owner, kind, _checksum(owner, kind, data), data),
+        )
+
+    def log(self, owner: str, line: Json) -> None:
+        data = encode(line)
+        row = owner, _checksum(owner, "audit", data), data
+        position = self._db.execute("INSERT INTO audit VALUES (NULL, ?, ?, ?)", row).lastrowid or 0
+        if position % _AUDIT_TRIM == 0:
+            self._trim_log()
+
+    def lines(self) -> Iterator[Line]:
+        """As they were stored. One that is altered says so, and is nobody's."""
+        for position, owner, checksum, data in self._db.execute("SELECT * FROM audit ORDER BY position"):
+            intact = _is_intact(owner, "audit", checksum, data)
+            yield Line(position, owner if intact else SHARED, json.loads(data if intact else _DAMAGED_LINE))
+
+    def has_lines(self, owner: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM audit WHERE owner = ? LIMIT 1", (owner,)).fetchone())
+
+    def erase_lines(self, lines: Iterable[Line]) -> None:
+        self._erase("audit WHERE position = ?", [(line.position,) for line in lines])
+
+    def replace_lines(self, lines: Iterable[Line]) -> None:
+        self._erase("audit", [()])
+        for line in lines:
+            self.log(line.owner, line.content)
+
+    def audit_damage(self) -> DamageError | None:
+        if not (count := len(self._altered_lines())):
+            return None
+        return self.damaged(f"{count:,} line{'s' * (count > 1)} of the audit log cannot be read")
+
+    def mend_audit_log(self) -> None:
+        """Each altered line becomes one that says so."""
+        row = SHARED, _checksum(SHARED, "audit", _DAMAGED_LINE), _DAMAGED_LINE
+        query = "UPDATE audit SET owner = ?, checksum = ?, data = ? WHERE position = ?"
+        self._db.executemany(query, [(*row, position) for position in self._altered_lines()])
+
+    def check(self) -> None:
+        """Reads every record and the file's structure, and raises at the first damage."""
+        for owner, kind, checksum, data in self._db.execute(
+            "SELECT owner, kind, checksum, data FROM records"
+        ):
+            if not _is_intact(owner, kind, checksum, data):
+                raise self.damaged_record(owner, kind)
+        if (found := self._db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            raise self.damaged(found.splitlines()[-1])
+
+    def damaged_record(self, owner: str, kind: str) -> DamageError:
+        whose = f"of {owner!r}" if owner else "that everyone shares"
+        return self.damaged(f"the {kind} record {whose} is missing or altered")
+
+    def _erase(self, rows: str, values: Iterable[tuple[object, ...]]) -> None:
+        """For real: the commit is followed by a wipe."""
+        self._erased |= self._db.executemany(f"DELETE FROM {rows}", values).rowcount > 0
+
+    def _trim_log(self) -> None:
+        excess = self._db.execute("SELECT count(*) FROM audit").fetchone()[0] + _AUDIT_TRIM - AUDIT_LINES
+        if excess > 0:
+            self._db.execute(
+                "DELETE FROM audit WHERE position IN (SELECT position FROM audit ORDER BY position NOT IN ("
+                " SELECT position FROM audit WHERE instr(data, ?) OR instr(data, ?)"
+                " ORDER BY position DESC LIMIT -1 OFFSET ?), position LIMIT ?)",
+                (*_BULK_EVENTS, _BULK_LINES, excess),
+            )
+
+    def _altered_lines(self) -> list[int]:
+        rows = self._db.execute("SELECT position, owner, checksum, data FROM audit").fetchall()
+        return [position for position, owner, *line in rows if not _is_intact(owner, "audit", *line)]
+
+    def _entry(self, name: str, position: Any, checksum: Any, data: Any) -> Entry:
+        if not _is_intact(name, position, checksum, data):
+            raise self.damaged_record(name, "enrolment")
+        details, identity, tally = json.loads(data)
+        return Entry(position, Person(name, *details), identity, tally)
+
+    def _check_everyone(self, names: Sequence[str]) -> None:
+        if not len(names) == len(set(names)) == self.count():
+            raise self.damaged("its list of people is incomplete")

@@ -1,0 +1,151 @@
+"""The firmware's calls, made wrongly or at their limits. None of that may accept."""
+
+import math
+
+import numpy as np
+import pytest
+from helpers import CORI, JOHN, STRANGER, read
+from stores import learn
+
+from edgesv.native.binding import REASONS, Memory, ffi, floats, lib
+from edgesv.people.transfer import EXPORT
+from edgesv.storage.container import Container
+
+
+class Firmware:
+    def __init__(self, export):
+        self.file, self.memory = Container.load(export, EXPORT), Memory(1 << 20)
+        self.size = export.stat().st_size
+        assert not self.open(self.memory.size)
+        self.sizes = lib.esv_verifier_sizes(self.verifier)
+        self.policy, self.tallies = Memory(lib.esv_policy_size(self.verifier, 5)), ffi.new("esv_tally[]", 64)
+        assert not self.start_policy()
+
+    def open(self, size):
+        found = ffi.new("esv_verifier **")
+        status = lib.esv_verifier_open(found, self.file.pointer, self.size, self.memory.pointer, size)
+        self.verifier = found[0]
+        return status
+
+    def start_policy(self, size=None, **changes):
+        settings = lib.esv_policy_defaults()
+        for name, value in changes.items():
+            setattr(settings, name, value)
+        return lib.esv_policy_init(self.policy.pointer, size or self.policy.size, self.verifier, [settings])
+
+    def feed(self, recording, samples):
+        lib.esv_recording_feed(self.verifier, recording, floats(samples, len(samples)), len(samples))
+
+    def begin(self, samples):
+        lib.esv_recording_begin(self.verifier, recording := ffi.new("esv_recording *"), ffi.NULL)
+        self.feed(recording, samples)
+        return recording
+
+    def hear(self, path):
+        lib.esv_recording_finish(self.verifier, recording := self.begin(read(path)))
+        return recording
+
+    def decide(self, recording, claim=0, rate=0.001):
+        return lib.esv_verifier_decide(self.verifier, recording, claim, rate)
+
+    def attempt(self, recording, claim=0, now=0):
+        return lib.esv_policy_attempt(self.policy.pointer, recording, claim, 0.001, now, self.tallies)
+
+
+@pytest.fixture
+def load(door, tmp_path):
+    return lambda: door.export(tmp_path / "export") and Firmware(tmp_path / "export")
+
+
+@pytest.fixture
+def firmware(load):
+    return load()
+
+
+def test_a_claim_a_rate_or_a_time_out_of_range_is_a_failure(firmware):
+    heard = firmware.hear(CORI[3])
+    decisions = [
+        *(firmware.decide(heard, claim) for claim in (-2, 2)),
+        *(firmware.decide(heard, rate=rate) for rate in (0, 0.9, math.nan)),
+    ]
+    verdicts = [firmware.attempt(heard, claim, now) for claim, now in ((-2, 0), (2, 0), (0, math.nan))]
+    for decision in *decisions, *(verdict.decision for verdict in verdicts):
+        assert (decision.outcome, decision.status) == (lib.ESV_FAILED, lib.ESV_INVALID)
+    assert not any(verdict.unlock for verdict in verdicts)
+    assert firmware.attempt(heard).unlock
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"failures_before_delay": 0},
+        {"first_delay_seconds": 0},
+        {"first_delay_seconds": math.nan},
+        {"longest_delay_seconds": 29},
+    ],
+)
+def test_a_policy_with_bad_settings_opens_nothing(firmware, settings):
+    assert firmware.start_policy(**settings) == lib.ESV_INVALID
+    assert not firmware.attempt(firmware.hear(CORI[3])).unlock
+
+
+def test_a_policy_keeps_to_its_memory(firmware):
+    assert [lib.esv_policy_size(firmware.verifier, attempts) for attempts in (-1, 6)] == [0, 0]
+    memory, least = (
+        ffi.buffer(firmware.policy.pointer, firmware.policy.size),
+        lib.esv_policy_size(firmware.verifier, 0),
+    )
+    memory[:] = bytes(len(memory))
+    assert not firmware.start_policy(least)
+    assert firmware.attempt(firmware.hear(CORI[3])).unlock
+    firmware.start_policy(least, first_delay_seconds=1)
+    assert not any(memory[least:])
+
+
+@pytest.mark.parametrize("short", [1, 400_000])
+def test_a_verifier_in_too_little_memory_does_not_open(firmware, short):
+    assert firmware.open(firmware.sizes.verifier - short) == lib.ESV_BAD_MEMORY
+    assert firmware.decide(firmware.hear(CORI[3])).outcome == lib.ESV_FAILED
+    assert not firmware.open(firmware.sizes.verifier)
+
+
+def test_a_recording_that_is_unfinished_cut_off_or_not_finite_is_not_scored(firmware):
+    samples = read(CORI[3])
+    unfinished = firmware.begin(samples)
+    assert REASONS[firmware.decide(unfinished).reason] == "too_little_speech"
+    firmware.feed(unfinished, samples)
+    lib.esv_recording_finish(firmware.verifier, unfinished)
+    assert (unfinished.frames, firmware.decide(unfinished).outcome) == (0, lib.ESV_RETRY)
+    earlier, later = firmware.begin(read(JOHN[3])), firmware.begin(samples)
+    firmware.feed(earlier, read(JOHN[3]))
+    lib.esv_recording_finish(firmware.verifier, later)
+    assert firmware.decide(later).score == firmware.decide(firmware.hear(CORI[3])).score
+    lib.esv_recording_finish(firmware.verifier, spoilt := firmware.begin(np.r_[samples, np.float32("nan")]))
+    assert REASONS[firmware.decide(spoilt).reason] == "bad_samples"
+
+
+@pytest.mark.parametrize("count", [-1, 9])
+def test_too_many_takes_are_an_error(firmware, count):
+    recordings, person = ffi.new("esv_recording[]", 9), Memory(firmware.sizes.person)
+    assert (
+        lib.esv_verifier_enrol(firmware.verifier, recordings, count, person.pointer).status == lib.ESV_INVALID
+    )
+
+
+def test_it_pools_as_python_does(door, load):
+    door.enroll("a stranger", STRANGER[:3])
+    door.enroll("a twin", JOHN[:3])
+    firmware = load()
+    roster, site = lib.esv_verifier_roster(firmware.verifier), Memory(firmware.sizes.site)
+    assert not lib.esv_verifier_pool(firmware.verifier, [roster], site.pointer)
+    assert ffi.buffer(site.pointer, site.size) == ffi.buffer(roster.site, site.size)
+
+
+def test_it_knows_how_each_person_enrolled(door, load):
+    def enrolled(firmware):
+        people = (lib.esv_verifier_enrolled(firmware.verifier, person) for person in (0, 1))
+        return [ffi.buffer(person, firmware.sizes.person)[:] for person in people]
+
+    before = enrolled(load())
+    learn(door, "john", JOHN[3])
+    assert enrolled(load()) == before

@@ -1,0 +1,126 @@
+"""The default system: its network, its three kinds of evidence, and its verdicts."""
+
+import numpy as np
+import pytest
+import reference
+from helpers import CORI, JOHN, RATE, STRANGER, clipped, hiss, other_words, read
+
+from edgesv import Error, Verifier
+from edgesv.audio.listening import listen
+from edgesv.model.model import load_model
+from edgesv.model.setup import Setup
+from edgesv.native.frontend import Frontend
+from edgesv.native.records import SHORTLIST, TERMS, Records, Take, direction
+from edgesv.people.roster import temporary_roster
+
+MODEL = load_model(None)
+SETUP = Setup(MODEL, "phrase", "default")
+
+
+def heard(paths):
+    return [listen(SETUP.frontend, path) for path in paths]
+
+
+def takes(paths):
+    return SETUP.enrolment_takes(heard(paths))
+
+
+def test_the_network_follows_its_reference_at_every_length(kernel):
+    """The lengths fall on both sides of the ends of its blocks."""
+    frontend, samples = Frontend(MODEL.frontend_settings, kernel, MODEL.network), read(JOHN[0])
+    for end in (*range(17000, 19400, 480), len(samples)):
+        (segment,) = listen(frontend, (samples[:end], RATE)).segments
+        expected = reference.embedding(samples[:end], MODEL.frontend_settings, MODEL.network)
+        np.testing.assert_allclose(segment.embedding, expected, atol=3e-4)
+
+
+def test_a_network_with_a_nan_is_refused():
+    with pytest.raises(Error, match="NaN"):
+        Frontend(MODEL.frontend_settings, network=np.r_[MODEL.network[1:], np.nan].astype(np.float32))
+
+
+def test_the_evidence_follows_its_references():
+    john, cori, (attempt,) = heard(JOHN[:3]), heard(CORI[:3]), heard(JOHN[3:])
+    with temporary_roster(SETUP) as roster:
+        roster.add("john", john)
+        roster.add("cori", cori)
+        (evidence,) = roster.compare(["john"], attempt)
+    site = [np.array([take.segments[0].embedding for take in person]) for person in (john, cori)]
+    network, _, phrase, *_ = evidence["terms"]
+    assert network == pytest.approx(
+        reference.network_term(site, site[0], attempt.segments[0].embedding), abs=1e-4
+    )
+    assert phrase == pytest.approx(
+        reference.phrase_term([take.features for take in john], attempt.features), abs=0.01
+    )
+    assert evidence["score"] == pytest.approx(evidence["terms"] @ MODEL.fusion["phrase"].weights, abs=1e-4)
+
+
+def test_the_right_voice_with_other_words_is_told_so(door, store):
+    attempt = other_words(read(JOHN[3])), RATE
+    with Verifier(store, false_accept_rate=0.5) as lenient:
+        for decision in door.verify("john", attempt), door.identify(attempt), lenient.verify("john", attempt):
+            assert (decision.outcome, decision.reason) == ("reject", "wrong_phrase")
+    assert door.verify("john", (other_words(read(CORI[3])), RATE)).reason == "different_voice"
+
+
+def test_a_scrap_of_the_phrase_is_not_the_phrase(door):
+    samples = read(JOHN[3])
+    assert door.verify("john", (samples[: len(samples) * 2 // 5], RATE)).reason == "wrong_phrase"
+
+
+def test_free_mode_takes_any_words(store):
+    with Verifier(store, mode="free") as door:
+        door.enroll("john", [(np.concatenate([read(path) for path in JOHN[:3]]), RATE)])
+        assert door.verify("john", (np.roll(read(JOHN[3]), RATE), RATE))
+        assert door.verify("john", STRANGER[3]).reason == "different_voice"
+
+
+def test_audio_too_poor_to_decide_is_a_retry(door):
+    samples = np.pad(read(JOHN[3]), RATE // 2)
+    assert door.verify("john", (clipped(samples, 0.4), RATE)).reason == "clipped"
+    assert door.verify("john", (clipped(samples, 0.01), RATE))
+    decisions = [
+        door.verify("john", (samples + hiss(len(samples) / RATE, samples.std() * 10 ** (-snr / 20)), RATE))
+        for snr in range(-12, 0, 2)
+    ]
+    assert {decision.outcome for decision in decisions[:3]} == {"retry"}
+    assert "too_noisy" in {decision.reason for decision in decisions}
+
+
+def test_identify_finds_a_person_behind_a_crowd(door):
+    for number in range(2 * SHORTLIST):
+        door.enroll(str(number), CORI[:3])
+    door.enroll("last", STRANGER[:3])
+    assert door.identify(STRANGER[3]).name == "last"
+    assert door.identify(STRANGER[3]).score == door.verify("last", STRANGER[3]).score
+
+
+def test_learning_never_outweighs_the_enrolment():
+    records = Records(MODEL.ubm)
+    person = enrolled = records.enrolled(takes(JOHN[:3]))
+    (other,) = takes(CORI[:1])
+    for _ in range(50):
+        person = records.learnt(person, enrolled, other)
+    halfway = records.enrolled([other] * 3, enrolled)
+    np.testing.assert_allclose(direction(person), direction(halfway), atol=1e-4)
+
+
+@pytest.mark.parametrize("fill", [0x7F, 0xFF])
+def test_a_garbled_record_gives_an_error_not_a_score(fill):
+    records = Records(MODEL.ubm)
+    door, take = SETUP.adapted(records, records.empty_pool), Take(MODEL.ubm, heard(JOHN[:1])[0].segments)
+    with pytest.raises(Error, match="damaged"):
+        door.compare(take, [bytes([fill]) * len(records.nobody)])
+    with pytest.raises(Error, match="damaged"):
+        SETUP.adapted(records, bytes([fill]) * len(records.empty_pool))
+
+
+def test_saying_the_phrase_over_earns_no_bonus_for_length():
+    once, thrice = (listen(SETUP.frontend, (np.tile(read(STRANGER[3]), times), RATE)) for times in (1, 3))
+    with temporary_roster(SETUP) as roster:
+        roster.add("john", heard(JOHN[:3]))
+        short, long = (
+            roster.compare(["john"], one)["terms"][0, TERMS.index("length")] for one in (once, thrice)
+        )
+    assert long < short
