@@ -13,9 +13,6 @@
 #define DROWNING_SNR 12.f    /* decibels */
 #define NOISY_SNR 16.f       /* decibels */
 #define NOISY_CLARITY 16.f   /* decibels */
-/* The most that ordinary doors give, which the weights allow for. Short phrases are measured less surely. */
-static const float USUAL_SAMENESS[] = {[ESV_PHRASE_MODE] = 0.15f, [ESV_FREE_MODE] = 0.11f};
-
 int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
                       int32_t chosen[ESV_SHORTLIST]) {
     const esv_kernels *kernels = take->ubm->kernels;
@@ -81,7 +78,8 @@ static void conclude(const esv_door *door, const esv_take *take, const esv_phras
     bool checks_phrase = door->mode == ESV_PHRASE_MODE;
     terms[ESV_TERM_QUIET_MIXTURE] = quiet * terms[ESV_TERM_MIXTURE];
     terms[ESV_TERM_QUIET_PHRASE] = checks_phrase ? quiet * (terms[ESV_TERM_PHRASE] - USUAL_PHRASE) : 0;
-    float usual = USUAL_SAMENESS[door->mode], sameness = take->sameness < usual ? 0 : take->sameness - usual;
+    float usual = esv_usual_sameness(door->mode),
+          sameness = take->sameness < usual ? 0 : take->sameness - usual;
     evidence->handicap = HANDICAP * fabsf(weights[ESV_TERM_NETWORK]) * sameness;
     evidence->score = esv_kernels_plain.dot(weights, terms, ESV_TERM_COUNT) - evidence->handicap;
     evidence->veto = ESV_ACCEPT;

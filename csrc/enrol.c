@@ -2,6 +2,7 @@
 #include "records.h"
 
 enum { NEIGHBOURS = 2 };
+#define SPARE_SAMENESS 0.02f
 
 int32_t esv_enrol_has_room(int32_t takes, double seconds) {
     return takes <= ESV_MOST_TAKES && seconds <= ESV_MOST_ENROLMENT_SECONDS;
@@ -26,6 +27,20 @@ static esv_reason check_amount(const esv_enrolment *e) {
     if (e->count < (e->adding ? 1 : least)) return ESV_TOO_FEW_TAKES;
     return e->adding || e->seconds >= esv_enrol_least_seconds(e->mode) ? ESV_NO_REASON
                                                                        : ESV_TOO_LITTLE_SPEECH;
+}
+
+/* Strangers gain only from a mark that the enrolment shares, and its takes together show one more surely than
+ * an attempt does. The worst is the one to repeat. */
+static esv_refusal check_sameness(const esv_enrolment *e) {
+    float excess = 0;
+    int32_t worst = 0;
+    for (int i = 0; i < e->count; i++) {
+        const esv_take *take = e->takes[i];
+        excess += take->frames * (take->sameness - esv_usual_sameness(e->mode) - SPARE_SAMENESS);
+        if (take->sameness > e->takes[worst]->sameness) worst = i;
+    }
+    return excess > 0 ? (esv_refusal){ESV_DISTORTED, worst, ESV_OK}
+                      : (esv_refusal){ESV_NO_REASON, -1, ESV_OK};
 }
 
 /* The next two, not all: two voices with half of the takes each would both match a blend. */
@@ -55,8 +70,9 @@ static esv_refusal check_fit(const esv_enrolment *e, esv_person *spare, void *wo
 }
 
 esv_refusal esv_enrol_check(const esv_enrolment *e, esv_person *spare, void *work) {
-    esv_refusal amount = {check_amount(e), -1, ESV_OK};
-    if (amount.reason || !e->door || (e->count == 1 && !e->adding)) return amount;
+    esv_refusal refusal = {check_amount(e), -1, ESV_OK};
+    if (!refusal.reason) refusal = check_sameness(e);
+    if (refusal.reason || !e->door || (e->count == 1 && !e->adding)) return refusal;
     for (int i = 0; i < e->count && e->adding; i++)
         if (esv_person_has(e->person, e->takes[i])) return (esv_refusal){ESV_DUPLICATE_TAKE, i, ESV_OK};
     return check_fit(e, spare, work);

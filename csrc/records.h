@@ -109,4 +109,7 @@ esv_status esv_person_stats(const esv_gmm *ubm, const esv_person *person, float 
  * share of `length` that was left before that scaling. */
 float esv_door_whiten(const esv_door *door, const float *direction, float length, float *out);
 
+/* The most that ordinary doors give, which the weights allow for. Short phrases are measured less surely. */
+static inline float esv_usual_sameness(esv_mode mode) { return mode == ESV_PHRASE_MODE ? 0.15f : 0.11f; }
+
 #endif

@@ -21,6 +21,7 @@ _OVERLAPS = {
 _REFUSALS = {
     "too_few_takes": "enrolment needs {needed} and got {count}; {advice}",
     "too_little_speech": "enrolment needs {least:g} s of speech and got {seconds:.2f} s; {advice}",
+    "distorted": "{take}: " + EXPLANATIONS["distorted"],
     "duplicate_take": "{take} is enrolled already",
     "different_voice": "compared with {others}, {take} sounds like another voice, or is too unclear to match",
     "wrong_phrase": "compared with {others}, {take} does not say the same phrase; to enrol any speech, "

@@ -17,8 +17,11 @@ from edgesv import EnrollmentError, Policy, Verifier
 from edgesv.audio.listening import listen
 from edgesv.cli import main
 from edgesv.live.config import Config
+from edgesv.model.model import load_model
+from edgesv.model.setup import Setup
 from edgesv.native.frontend import Frontend
 from edgesv.native.settings import FrontendSettings
+from edgesv.people.roster import temporary_roster
 
 PROMPT = read(CORI[0])[3000:19000]
 
@@ -88,23 +91,37 @@ def test_such_a_sound_alone_is_not_speech(door, sound):
     assert (decision.reason, decision.score) == ("not_speech", None)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda x: under(x, sounds.tone(1000, 9), -15),
-        lambda x: under(x, np.pad(sounds.tone(2000, 0.2), 2400), -15),
-        lambda x: sounds.through(x, 500, 8000),
-    ],
-    ids=["whine", "alarm", "filter"],
-)
-def test_a_mark_on_all_the_speech_does_not_make_a_stranger_alike(store, change):
-    _, usual = scores(store, sounds.with_hiss, "free")
-    try:
-        _, stranger = scores(store, change, "free")
-    except EnrollmentError as error:
-        assert error.reason == "distorted"
-    else:
-        assert stranger.score is None or stranger.score < usual.score + 1.2
+MARKS = {
+    "whine": lambda x: under(x, sounds.tone(1000, 9), -15),
+    "buzz": lambda x: under(x, sounds.buzz(700, 9), -25),
+    "no bass": lambda x: sounds.through(x, 500, 8000),
+    "no treble": lambda x: sounds.through(x, 0, 2500),
+}
+
+
+@pytest.mark.parametrize("mark", MARKS)
+def test_a_mark_on_all_the_speech_stops_an_enrolment(store, mark):
+    with (
+        Verifier(store, mode="free") as door,
+        pytest.raises(EnrollmentError, match="whine") as refusal,
+    ):
+        door.enroll("john", heard(JOHN[:3], MARKS[mark]))
+    assert refusal.value.reason == "distorted"
+
+
+@pytest.mark.parametrize("mark", ["buzz", "no bass", "no treble"])
+def test_where_such_a_mark_is_enrolled_already_it_does_not_make_a_stranger_alike(mark):
+    setup = Setup(load_model(None), "free", "default")
+
+    def stranger(change):
+        *takes, attempt = (listen(setup.frontend, one) for one in heard([*JOHN[:3], STRANGER[3]], change))
+        with temporary_roster(setup) as roster:
+            roster.add("john", takes)
+            return roster.compare(["john"], attempt)[0]
+
+    usual, marked = stranger(sounds.with_hiss), stranger(MARKS[mark])
+    assert usual["handicap"] == 0
+    assert marked["score"] < usual["score"] + 1.5 < marked["score"] + marked["handicap"]
 
 
 def test_sameness_follows_its_reference(kernel):
