@@ -130,8 +130,8 @@ typedef struct {
     float (*make_pairs)(float *values, int words);
     void (*gram_matrix)(const float *rows, int count, int length, float *work, float *gram);
     void (*band_energies)(const esv_frontend *frontend, const float *samples, float *work, float *rows);
-    void (*find_voice)(const esv_frontend *frontend, const esv_spectrogram *spectrogram, float *work,
-                       float *faults);
+    float (*find_voice)(const esv_frontend *frontend, const esv_spectrogram *spectrogram, float *work,
+                        float *faults);
     esv_levels (*find_speech)(const esv_frontend *frontend, const esv_spectrogram *spectrogram, float *work);
     void (*mean_speech)(const esv_spectrogram *spectrogram, float *means);
     void (*take_logarithms)(const esv_frontend *frontend, const esv_spectrogram *spectrogram,

@@ -15,6 +15,7 @@ enum { KINDS = ESV_BAD_SAMPLES + 1 };
 #define MAX_SNR 60.f        /* decibels */
 #define MAX_NEAR_PEAKS 0.4f /* of the samples of speech */
 #define LOUDEST 0.8f        /* of the widest range: a frame under this cannot have been clipped */
+#define SURE_VOICE 3.f      /* odds that any talker reaches somewhere, and water or machines seldom do */
 #define MIN_TREBLE 4e-5f
 #define MAX_SAMENESS 0.33f
 /* The logarithm of the odds that each fault needs. A deep, slow voice and a child's come nearest. */
@@ -34,8 +35,8 @@ struct esv_stream {
     int closed;                                  /* leading rows that the last segment used up */
     int32_t time;                                /* frames so far */
     bool finished;
-    esv_levels open; /* of the last speech marked, as are the faults */
-    float faults[ESV_FAULTS];
+    esv_levels open; /* of the last speech marked, as are the ear's odds */
+    float faults[ESV_FAULTS], surest;
     esv_peaks peaks;                 /* over the speech that was kept */
     float clarity_sum, sameness_sum; /* and so are these */
     float power_sum, noise_sum;      /* over all that was a voice */
@@ -100,7 +101,9 @@ static esv_spectrogram mark_speech(esv_stream *stream, bool rough) {
     memset(open.speech, 1, (size_t)open.frames);
     stream->open = (esv_levels){0};
     if (!open.frames || frontend->settings.speech_margin_db == 0) return open;
-    if (!rough) frontend->kernels->find_voice(frontend, &open, array(stream, stream->work), stream->faults);
+    if (!rough)
+        stream->surest =
+            frontend->kernels->find_voice(frontend, &open, array(stream, stream->work), stream->faults);
     stream->open = frontend->kernels->find_speech(frontend, &open, array(stream, stream->work));
     return open;
 }
@@ -130,6 +133,7 @@ static esv_reason classify(const esv_stream *stream, int speech, const float *me
     if (speech < MIN_SEGMENT_SPEECH) return ESV_TOO_LITTLE_SPEECH;
     if (faults[ESV_SLOW] > FAULT_ODDS[ESV_SLOW] || faults[ESV_FAST] > FAULT_ODDS[ESV_FAST])
         return ESV_WRONG_RATE;
+    if (stream->surest < SURE_VOICE) return ESV_NOT_SPEECH;
     bool narrow = faults[ESV_MIRRORED] > FAULT_ODDS[ESV_MIRRORED] || treble(means, s->bands) < MIN_TREBLE;
     return narrow ? ESV_NARROW_BAND : USABLE;
 }
@@ -172,6 +176,7 @@ static void close_segment(esv_stream *stream, const esv_spectrogram *spectrogram
     frontend->kernels->mean_speech(spectrogram, means);
     esv_reason heard = classify(stream, speech, means);
     count_heard(stream, heard, speech);
+    if (heard == ESV_NOT_SPEECH) return;
     stream->power_sum += stream->open.power * (float)speech;
     stream->noise_sum += stream->open.noise * (float)speech;
     if (heard != USABLE) return;
@@ -321,8 +326,10 @@ esv_reason esv_stream_reason(const esv_stream *stream, int32_t min_frames) {
     /* A fault is the whole recording's, so a part in which it went unnoticed is not scored. */
     int32_t wrong = heard[ESV_WRONG_RATE], narrow = heard[ESV_NARROW_BAND];
     if (wrong + narrow > heard[USABLE] / 2) return wrong > narrow ? ESV_WRONG_RATE : ESV_NARROW_BAND;
-    if (heard[USABLE] >= esv_max(min_frames, 1)) return quality(stream);
     int32_t voice = esv_stream_voice(stream);
+    /* Among enough other sounds, some scraps pass for a voice. They stand no higher than the rest. */
+    if (heard[ESV_NOT_SPEECH] / 4 > voice && esv_stream_snr(stream) < DROWNING_SNR) return ESV_NOT_SPEECH;
+    if (heard[USABLE] >= esv_max(min_frames, 1)) return quality(stream);
     if (voice < MIN_WORD && heard[ESV_NOT_SPEECH] > voice) return ESV_NOT_SPEECH;
     if (voice >= MIN_WORD && esv_stream_snr(stream) < DROWNING_SNR) return ESV_TOO_NOISY;
     return voice ? ESV_TOO_LITTLE_SPEECH : ESV_NO_SPEECH;

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -20,11 +21,17 @@ def store(tmp_path):
     return tmp_path / "door.db"
 
 
-@pytest.fixture
-def door(store):
-    with edgesv.Verifier(store) as verifier:
+@pytest.fixture(scope="session")
+def enrolled(tmp_path_factory):
+    with edgesv.Verifier(path := tmp_path_factory.mktemp("enrolled") / "door.db") as verifier:
         verifier.enroll("cori", CORI[:3])
         verifier.enroll("john", JOHN[:3])
+    return path
+
+
+@pytest.fixture
+def door(enrolled, store):
+    with edgesv.Verifier(shutil.copy(enrolled, store)) as verifier:
         yield verifier
 
 

@@ -106,8 +106,9 @@ static inline float odds(const float *layer, int output, const float *in, int de
     return dot(layer, in, depth) + layer[depth];
 }
 
-/* Marks as speech the frames that a voice fills, and writes the logarithm of each fault's odds. */
-static void find_voice(const esv_frontend *frontend, const esv_spectrogram *s, float *work, float *faults) {
+/* Marks as speech the frames that a voice fills, and writes the logarithm of each fault's odds. Returns that
+ * of the surest step's. */
+static float find_voice(const esv_frontend *frontend, const esv_spectrogram *s, float *work, float *faults) {
     ear_work *w = (ear_work *)work;
     int count = esv_blocks(s->frames, 4);
     float(*pairs)[ESV_EAR_HIDDEN] = w->hidden + ESV_EAR_MARGIN;
@@ -124,17 +125,19 @@ static void find_voice(const esv_frontend *frontend, const esv_spectrogram *s, f
         add_context(esv_ear_weights + EAR_CONTEXT_AT + layer * EAR_CONTEXT_SIZE, pairs, count, 1 << layer,
                     work);
 
-    float mean[ESV_EAR_HIDDEN] = {0}, summary[EAR_POOLED], heard = 1;
+    float mean[ESV_EAR_HIDDEN] = {0}, summary[EAR_POOLED], heard = 1, surest = 0;
     for (int p = 0; p < count; p++) {
         float voice[2];
         for (int i = 0; i < 2; i++)
             voice[i] = odds(esv_ear_weights + EAR_VOICE_AT, i, pairs[p], ESV_EAR_HIDDEN);
         for (int t = 4 * p; t < esv_min(4 * p + 4, s->frames); t++)
             s->speech[t] = voice[t / 2 % 2] > LEAST_VOICE_ODDS;
+        surest = larger(surest, larger(voice[0], voice[1]));
         if (voice[0] + voice[1] > 0) add_scaled(mean, 1, pairs[p], ESV_EAR_HIDDEN), heard++;
     }
     for (int i = 0; i < ESV_EAR_HIDDEN; i++) mean[i] /= heard;
     dense(esv_ear_weights + EAR_SUMMARY_AT, mean, 0, 1, ESV_EAR_HIDDEN, EAR_POOLED, true, summary);
     for (int i = 0; i < ESV_FAULTS; i++)
         faults[i] = odds(esv_ear_weights + EAR_FAULTS_AT, i, summary, EAR_POOLED);
+    return surest;
 }

@@ -148,8 +148,8 @@ static float *run_door(esv_kernel kernel) {
     CHECK(!compare(&r, new_door(&r, ESV_FREE_MODE, site), attempt, ben).veto);
     const esv_take *cut = say(&r, 1, 99, PHRASE - 1000);
     CHECK(esv_is_copy(attempt, cut) == 3 && esv_is_copy(attempt, say(&r, 1, 98, PHRASE)) < 2);
-    CHECK(esv_shares_playback(attempt, cut, r.work));
-    CHECK(!esv_shares_playback(attempt, say(&r, 2, 98, PHRASE), r.work));
+    CHECK(esv_overlap(attempt, cut, r.work) == ESV_DUPLICATE_TAKE);
+    CHECK(!esv_overlap(attempt, say(&r, 2, 98, PHRASE), r.work));
     CHECK(esv_same_voice((const float *)ana, (const float *)ana) &&
           !esv_same_voice((float *)ana, zeros(ESV_EMBEDDING * sizeof(float))));
 
