@@ -1,11 +1,11 @@
 """Through PortAudio and a PulseAudio null sink, in real time. tools/check_door.sh runs it."""
 
-import os
 import re
 import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -97,8 +97,16 @@ def children(pid):
 
 
 def resident_megabytes(pid):
-    own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
-    return own + sum(map(resident_megabytes, children(pid)))
+    """With its child. A file that both map, such as Python itself, is in memory once."""
+    resident = Counter()
+    for process in pid, *children(pid):
+        own, maps = Counter(), Path(f"/proc/{process}/smaps").read_text()
+        for file, size in re.findall(
+            r"^\w+-\w+(?: \S+){4} *(/?.*)\n(?:.*\n)+?Rss: +(\d+)", maps, re.MULTILINE
+        ):
+            own[file if file.startswith("/") else process] += 1024 * int(size)
+        resident |= own
+    return resident.total() / 1e6
 
 
 def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker, door, store):
@@ -119,7 +127,7 @@ def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker,
         room.server.send_signal(signal.SIGSTOP)
         recovers(lambda: room.server.send_signal(signal.SIGCONT))
         print(f"{resident_megabytes(run.pid):.1f} MB resident, with MQTT over TLS")
-        assert resident_megabytes(run.pid) <= 80
+        assert resident_megabytes(run.pid) <= 76
         (capture,) = children(run.pid)
         assert not re.search("libavutil|libglib", Path(f"/proc/{capture}/maps").read_text())  # FFmpeg's
 

@@ -2,7 +2,6 @@
 
 import queue
 import re
-import ssl
 import sys
 import threading
 from collections.abc import Callable
@@ -47,7 +46,9 @@ class MqttSettings(Options):
                 raise Error(f"{key} has no effect without {needed}")
 
 
-def _tls(settings: MqttSettings) -> ssl.SSLContext:
+def _tls(settings: MqttSettings) -> Any:
+    import ssl  # here, since every config imports this module
+
     try:
         context = ssl.create_default_context(cafile=settings.ca_file)
         if settings.ca_file:

@@ -182,3 +182,10 @@ def test_output_that_cannot_be_written_is_one_line_and_an_error(door, store, mon
         command = [sys.executable, "-m", "edgesv", "verify", "john", JOHN[3], "--store", store]
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+
+
+@pytest.mark.parametrize("command", [["verify", "john", str(JOHN[3])], ["run", "--input", str(JOHN[3])]])
+def test_a_door_without_mqtt_loads_no_network_library(door, store, command):
+    program = [sys.executable, "-X", "importtime", "-m", "edgesv", *command, "--store", store]
+    said = subprocess.run(program, capture_output=True, text=True, check=True).stderr
+    assert {"sqlite3", "ssl", "http", "hashlib", "paho"} & set(said.split()) == {"sqlite3"}
