@@ -83,7 +83,8 @@ def test_a_plain_armv7_build_finds_neon_when_it_runs(tmp_path):
     (source := tmp_path / "best.c").write_text(
         '#include "edgesv.h"\nint main(void) { return esv_best_kernel(); }'
     )
-    sources = source, *(ROOT / "csrc" / name for name in ("dispatch.c", "kernels/neon.c", "kernels/plain.c"))
+    names = "dispatch", "ear_weights", "sameness_weights", "kernels/neon", "kernels/plain"
+    sources = source, *(ROOT / f"csrc/{name}.c" for name in names)
     run(board.tool("gcc"), "-O1", "-static", f"-I{ROOT}/csrc", *sources, "-lm", "-o", tmp_path / "best")
     for cpu, kernel in ("cortex-a7", 1), ("cortex-a7,neon=off", 0):
         run("qemu-arm", "-cpu", cpu, tmp_path / "best", ok=(kernel,))
@@ -105,7 +106,8 @@ def test_the_wheel_uses_neon_and_passes_the_demo_and_the_cores_tests(name, pytho
     python.run("-c", "import gpiod, paho.mqtt.client; assert not gpiod.is_gpiochip_device('/dev/null')")
     python.add("pytest")
     tests = shutil.copytree(TESTS, tmp_path / "tests")  # away from the sources, so that the wheel is imported
-    files = tests / "native", tests / "scoring/test_fused.py"
+    shutil.copytree(ROOT / "csrc", tmp_path / "csrc")  # the reference reads the ear's weights
+    files = "--rootdir", tests, tests / "native", tests / "scoring/test_fused.py"
     said = python.run("-m", "pytest", "-q", "--assert=plain", "-k", "neon and not blocks", *files).stdout
     assert int(re.search(r"(\d+) passed", said)[1]) > 50
 

@@ -28,7 +28,8 @@ static stage judge(const esv_gmm *ubm, int32_t dims, const esv_export *view) {
     if (esv_door_init(door, esv_door_size(ubm), ubm, &view->fusion, view->mode, view->site) ||
         esv_take_init(take, esv_take_size(ubm), ubm))
         return BAD_RECORD;
-    esv_take_add(take, &(esv_segment){features, FRAMES, 20, {1}});
+    esv_take_add(take,
+                 &(esv_segment){.features = features, .frames = FRAMES, .clarity = 20, .embedding = {1}});
     int32_t chosen[ESV_SHORTLIST], best;
     int32_t count = esv_shortlist(take, view->people, view->step, view->count, chosen);
     const esv_person *people[ESV_SHORTLIST];

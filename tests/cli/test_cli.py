@@ -186,6 +186,6 @@ def test_output_that_cannot_be_written_is_one_line_and_an_error(door, store, mon
 
 @pytest.mark.parametrize("command", [["verify", "john", str(JOHN[3])], ["run", "--input", str(JOHN[3])]])
 def test_a_door_without_mqtt_loads_no_network_library(door, store, command):
-    program = [sys.executable, "-X", "importtime", "-m", "edgesv", *command, "--store", store]
-    said = subprocess.run(program, capture_output=True, text=True, check=True).stderr
+    script = "import sys; from edgesv.cli import main; main(); print(*sys.modules)"
+    said = subprocess.check_output([sys.executable, "-c", script, *command, "--store", store], text=True)
     assert {"sqlite3", "ssl", "http", "hashlib", "paho"} & set(said.split()) == {"sqlite3"}
