@@ -19,7 +19,7 @@ enum { KINDS = ESV_BAD_SAMPLES + 1 };
 #define MIN_TREBLE 4e-5f
 #define MAX_SAMENESS 0.33f
 /* The logarithm of the odds that each fault needs. A deep, slow voice and a child's come nearest. */
-static const float FAULT_ODDS[ESV_FAULTS] = {0.5f, 1.5f, 2};
+static const float FAULT_ODDS[ESV_FAULTS] = {0.5f, 2.5f, 2};
 
 /* What is kept of a frame besides its row. */
 typedef struct {

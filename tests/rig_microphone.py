@@ -101,9 +101,7 @@ def resident_megabytes(pid):
     resident = Counter()
     for process in pid, *children(pid):
         own, maps = Counter(), Path(f"/proc/{process}/smaps").read_text()
-        for file, size in re.findall(
-            r"^\w+-\w+(?: \S+){4} *(/?.*)\n(?:.*\n)+?Rss: +(\d+)", maps, re.MULTILINE
-        ):
+        for file, size in re.findall(r"(?m)^\w+-\w+(?: \S+){4} *(.*)\n(?:.*\n)+?Rss: +(\d+)", maps):
             own[file if file.startswith("/") else process] += 1024 * int(size)
         resident |= own
     return resident.total() / 1e6
@@ -127,7 +125,7 @@ def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker,
         room.server.send_signal(signal.SIGSTOP)
         recovers(lambda: room.server.send_signal(signal.SIGCONT))
         print(f"{resident_megabytes(run.pid):.1f} MB resident, with MQTT over TLS")
-        assert resident_megabytes(run.pid) <= 76
+        assert resident_megabytes(run.pid) <= 72
         (capture,) = children(run.pid)
         assert not re.search("libavutil|libglib", Path(f"/proc/{capture}/maps").read_text())  # FFmpeg's
 

@@ -15,6 +15,7 @@ import sys
 import tempfile
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -134,9 +135,10 @@ def main():
             (tree / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / file, tree / file)
         mutants = [one for file in TARGETS for one in add_switches(tree, file)]
-        mutants = [
+        chosen = [
             one for one in mutants if not args.only or {one.file, f"{one.file}:{one.line}"} & {*args.only}
         ]
+        mutants = [one for one in chosen if not one.description.startswith(tuple(harmless.get(one.file, ())))]
         if not mutants:
             parser.error("there is no comparison there")
         run(sys.executable, "setup.py", "build_ext", "--inplace", cwd=tree)
@@ -144,14 +146,13 @@ def main():
             parser.exit(2, "the tests fail without any mutant\n")
         with ThreadPoolExecutor(args.jobs) as pool:
             survived = pool.map(lambda one: passes(tree, TARGETS[one.file].split(), one.name), mutants)
-            missed = explained = 0
-            for one in (one for one, alive in zip(mutants, survived, strict=True) if alive):
-                if one.description in harmless.get(one.file, {}):
-                    explained += 1
-                else:
-                    missed += 1
-                    print(f"{one.file}:{one.line}: {one.description}", flush=True)
-    print(f"Of {len(mutants)} mutants, the tests missed {missed}, and {explained} that are harmless")
+            missed = 0
+            for one in compress(mutants, survived):
+                missed += 1
+                print(f"{one.file}:{one.line}: {one.description}", flush=True)
+    print(
+        f"The tests missed {missed} of {len(mutants)} mutants; {len(chosen) - len(mutants)} more are harmless"
+    )
     return int(bool(missed))
 
 

@@ -58,7 +58,7 @@ static float resonate(float *state, float in, float hertz, float width) {
 
 float *babble(int count, uint32_t phrase, uint32_t take, int pause_from, int pause_to) {
     static const float lows[] = {300, 900, 2300, 3400, 4600}, highs[] = {750, 2100, 3000, 3800, 5000};
-    float *samples = floats(count), formants[5], targets[5], states[5][2] = {{0}};
+    float *samples = floats(count), formants[5], targets[5] = {0}, states[5][2] = {{0}};
     float pitch = 130, aim = 130, phase = 0, level = 0;
     memcpy(formants, lows, sizeof formants);
     for (int i = 0; i < count; i++) {
