@@ -32,7 +32,7 @@ TARGETS = {
     "csrc/decide.c": f"{DECIDING} {ENROLMENT} tests/audio/test_hearing.py",
     "csrc/attempt.c": f"{DECIDING} {POLICY}",
     "csrc/enrol.c": f"{ENROLMENT} {DECIDING}",
-    "csrc/policy.c": POLICY,
+    "csrc/policy.c": f"tests/native/test_rules.py {POLICY}",
     "csrc/recent.c": EXAMPLE,
     "csrc/verifier.c": EXAMPLE,
     "edgesv/people/attempt.py": POLICY,

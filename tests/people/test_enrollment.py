@@ -5,6 +5,7 @@ import pytest
 import soundfile
 import soxr
 from helpers import CORI, JOHN, RATE, STRANGER, clipped, read
+from sounds import buzz, under
 
 from edgesv import EnrollmentError, Error, UnknownPersonError, Verifier
 from edgesv.native.binding import lib
@@ -109,3 +110,15 @@ def test_an_enrolment_past_the_limit_stores_nothing(store):
 def test_free_speech_needs_some_seconds(store):
     with Verifier(store, mode="free") as door:
         assert refusal(door.enroll, "john", JOHN[:1]).reason == "too_little_speech"
+
+
+def test_a_short_phrase_needs_less_speech_than_that(door):
+    person = door.enroll("brief", [(read(path)[:19000], RATE) for path in JOHN[:3]])
+    assert person.speech_seconds < 3
+
+
+def test_of_takes_that_make_voices_alike_the_worst_is_named(store):
+    takes = [(under(read(path), buzz(700, 9), -20 if path == JOHN[1] else -30), RATE) for path in JOHN[:3]]
+    with Verifier(store, mode="free") as door:
+        error = refusal(door.enroll, "john", takes)
+    assert (error.reason, str(error)[:6]) == ("distorted", "take 2")

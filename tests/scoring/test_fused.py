@@ -1,15 +1,19 @@
 """The default system: its network, its three kinds of evidence, and its verdicts."""
 
+from copy import replace
+
 import numpy as np
 import pytest
 import reference
-from helpers import CORI, JOHN, RATE, STRANGER, clipped, hiss, other_words, read
+from helpers import CORI, JOHN, RATE, STRANGER, clipped, hiss, other_words, random_gaussians, read
 
 from edgesv import Error, Verifier
 from edgesv.audio.listening import listen
 from edgesv.model.model import load_model
 from edgesv.model.setup import Setup
+from edgesv.native.binding import lib
 from edgesv.native.frontend import Frontend
+from edgesv.native.mixture import Mixture
 from edgesv.native.records import SHORTLIST, TERMS, Records, Take, direction
 from edgesv.people.roster import temporary_roster
 
@@ -124,3 +128,49 @@ def test_saying_the_phrase_over_earns_no_bonus_for_length():
             roster.compare(["john"], one)["terms"][0, TERMS.index("length")] for one in (once, thrice)
         )
     assert long < short
+
+
+def evidence_in(setup, attempt):
+    with temporary_roster(setup) as roster:
+        roster.add("john", heard(JOHN[:3]))
+        return roster.compare(["john"], attempt)[0]
+
+
+def test_free_speech_has_terms_of_its_own():
+    attempt = listen(SETUP.frontend, (np.tile(read(JOHN[3]), 2), RATE))
+    phrase, free = (
+        dict(zip(TERMS, evidence_in(SETUP._replace(mode=mode), attempt)["terms"], strict=True))
+        for mode in ("phrase", "free")
+    )
+    assert free["mixture"] > 2 * phrase["mixture"] > 0
+    assert phrase["length"] < free["length"] == pytest.approx(np.log(230 / 150))
+
+
+def test_the_whole_match_must_reach_the_model_s_limit():
+    strict = MODEL.fusion | {"phrase": MODEL.fusion["phrase"]._replace(least_phrase=0.95)}
+    (attempt,) = heard(JOHN[3:])
+    assert not evidence_in(SETUP, attempt)["veto"]
+    assert evidence_in(SETUP._replace(model=replace(MODEL, fusion=strict)), attempt)["veto"]
+
+
+def test_a_take_that_is_empty_or_of_another_model_is_an_error():
+    records = Records(MODEL.ubm)
+    model, john = SETUP.adapted(records, records.empty_pool), records.enrolled(takes(JOHN[:3]))
+    for ubm, cause in (MODEL.ubm, "too little"), (Mixture(*random_gaussians(8, 10)), "out of range"):
+        with pytest.raises(Error, match=cause):
+            model.compare(Take(ubm, []), [john])
+
+
+@pytest.mark.parametrize("mode", ["phrase", "free"])
+def test_a_take_is_refused_only_if_it_plainly_does_not_belong(mode):
+    records, fusion = Records(MODEL.ubm), MODEL.fusion[mode]
+    model = SETUP._replace(mode=mode).adapted(records, records.empty_pool)
+
+    def refused(margin, phrase=None):
+        terms = [{"clarity": 1, "phrase": phrase or 0}.get(term, 0) for term in TERMS]
+        evidence = {"score": fusion.least_belonging + margin, "terms": terms}
+        return bool(lib.esv_judge_take(model.memory.pointer, [evidence | {"veto": 2 * bool(phrase)}]))
+
+    assert [refused(margin) for margin in (-0.1, 0.1, 1.3)] == [True, mode == "phrase", False]
+    if mode == "phrase":
+        assert [refused(9, share * fusion.least_phrase) for share in (0.8, 0.9)] == [True, False]
