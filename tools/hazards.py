@@ -62,7 +62,7 @@ def hazards(speech):
         "Nothing over 2.5 kHz": partial(sounds.through, low_hz=0, high_hz=2500),
         "22.05 kHz as 16 kHz": partial(sounds.misread, true_rate=22050),
         **{
-            f"{name.capitalize()} as 16 kHz mono".replace("khz", "kHz"): fault
+            name[0].upper() + name[1:] + " as 16 kHz mono" * name.endswith(("kHz", "stereo")): fault
             for name, fault in sounds.FAULTS.items()
         },
     }

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from helpers import CORI, JOHN, STRANGER, read
+from helpers import CORI, JOHN, RATE, STRANGER, read
+from policies import TAKES, enrol_short, move_threshold, poor_tries, wide_model
 from stores import learn
 
+from edgesv import Verifier
 from edgesv.native.binding import REASONS, Memory, ffi, floats, lib
 from edgesv.people.transfer import EXPORT
 from edgesv.storage.container import Container
@@ -64,6 +66,7 @@ def firmware(load):
 
 def test_a_claim_a_rate_or_a_time_out_of_range_is_a_failure(firmware):
     heard = firmware.hear(CORI[3])
+    firmware.tallies[3].failures = 9  # past the last person's
     decisions = [
         *(firmware.decide(heard, claim) for claim in (-2, 2)),
         *(firmware.decide(heard, rate=rate) for rate in (0, 0.9, math.nan)),
@@ -71,7 +74,7 @@ def test_a_claim_a_rate_or_a_time_out_of_range_is_a_failure(firmware):
     verdicts = [firmware.attempt(heard, claim, now) for claim, now in ((-2, 0), (2, 0), (0, math.nan))]
     for decision in *decisions, *(verdict.decision for verdict in verdicts):
         assert (decision.outcome, decision.status) == (lib.ESV_FAILED, lib.ESV_INVALID)
-    assert not any(verdict.unlock for verdict in verdicts)
+    assert not any(verdict.unlock or verdict.wait_seconds for verdict in verdicts)
     assert firmware.attempt(heard).unlock
 
 
@@ -107,6 +110,27 @@ def test_a_verifier_in_too_little_memory_does_not_open(firmware, short):
     assert firmware.open(firmware.sizes.verifier - short) == lib.ESV_BAD_MEMORY
     assert firmware.decide(firmware.hear(CORI[3])).outcome == lib.ESV_FAILED
     assert not firmware.open(firmware.sizes.verifier)
+
+
+def test_a_verifier_keeps_to_memory_that_is_far_too_small(firmware):
+    memory = ffi.buffer(firmware.memory.pointer, firmware.memory.size)
+    memory[:] = bytes(len(memory))
+    assert firmware.open(2048) == lib.ESV_BAD_MEMORY
+    assert not any(memory[2048:])
+
+
+def test_only_one_person_s_near_misses_join(tmp_path):
+    with Verifier(tmp_path / "wide.db", model=wide_model(tmp_path)) as door:
+        enrol_short(door)
+        door.enroll("twin", [(take, RATE) for take in TAKES])
+        tries = list(poor_tries(door))
+        move_threshold(door, max(door.verify("cori", one).score for one in tries) + 0.01)
+        door.export(tmp_path / "export")
+    firmware, unlocks = Firmware(tmp_path / "export"), []
+    for claim, (samples, _) in zip((1, 0, 0), tries, strict=True):
+        lib.esv_recording_finish(firmware.verifier, recording := firmware.begin(samples))
+        unlocks.append(firmware.attempt(recording, claim).unlock)
+    assert unlocks == [False, False, True]
 
 
 def test_a_recording_that_is_unfinished_cut_off_or_not_finite_is_not_scored(firmware):
