@@ -20,6 +20,7 @@ enum { KINDS = ESV_BAD_SAMPLES + 1 };
 #define MAX_SAMENESS 0.33f
 /* The logarithm of the odds that each fault needs. A deep, slow voice and a child's come nearest. */
 static const float FAULT_ODDS[ESV_FAULTS] = {0.5f, 2.5f, 2};
+#define OTHER_BANDS_ODDS 2.f /* more, since the ear is less sure through another front end */
 
 /* What is kept of a frame besides its row. */
 typedef struct {
@@ -126,23 +127,23 @@ static float treble(const float *means, int bands) {
     return top / all;
 }
 
+static float rate_doubt(const float *faults) {
+    return fmaxf(faults[ESV_SLOW] - FAULT_ODDS[ESV_SLOW], faults[ESV_FAST] - FAULT_ODDS[ESV_FAST]);
+}
+
 static esv_reason classify(const esv_stream *stream, int speech, const float *means) {
     const esv_frontend_settings *s = &stream->frontend->settings;
     const float *faults = stream->faults;
     if (s->speech_margin_db == 0) return USABLE;
     if (speech < MIN_SEGMENT_SPEECH) return ESV_TOO_LITTLE_SPEECH;
-    if (faults[ESV_SLOW] > FAULT_ODDS[ESV_SLOW] || faults[ESV_FAST] > FAULT_ODDS[ESV_FAST])
-        return ESV_WRONG_RATE;
+    if (rate_doubt(faults) > (stream->frontend->has_ear_bands ? 0 : OTHER_BANDS_ODDS)) return ESV_WRONG_RATE;
     if (stream->surest < SURE_VOICE) return ESV_NOT_SPEECH;
     bool narrow = faults[ESV_MIRRORED] > FAULT_ODDS[ESV_MIRRORED] || treble(means, s->bands) < MIN_TREBLE;
     return narrow ? ESV_NARROW_BAND : USABLE;
 }
 
 /* A rate that the ear nearly refuses makes voices alike, in a way that the bands' statistics miss. */
-static float sameness_of_doubt(const float *faults) {
-    return 0.25f +
-           0.05f * fmaxf(faults[ESV_SLOW] - FAULT_ODDS[ESV_SLOW], faults[ESV_FAST] - FAULT_ODDS[ESV_FAST]);
-}
+static float sameness_of_doubt(const float *faults) { return 0.25f + 0.05f * rate_doubt(faults); }
 
 static void count_heard(esv_stream *stream, esv_reason kind, int frames) {
     stream->heard[kind] = esv_min(stream->heard[kind], INT32_MAX / KINDS - frames) + frames;

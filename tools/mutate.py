@@ -35,7 +35,7 @@ TARGETS = {
     "csrc/policy.c": f"tests/native/test_rules.py {POLICY}",
     "csrc/recent.c": EXAMPLE,
     "csrc/verifier.c": EXAMPLE,
-    "edgesv/people/attempt.py": POLICY,
+    "edgesv/people/attempt.py": f"tests/storage/test_store.py {POLICY}",
     "edgesv/people/enrollment.py": f"{ENROLMENT} tests/test_verifier.py",
     "edgesv/policy/policy.py": POLICY,
     "edgesv/policy/tallies.py": POLICY,

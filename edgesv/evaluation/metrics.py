@@ -19,7 +19,7 @@ class Trials(NamedTuple):
     def curve(self) -> tuple[Doubles, Doubles]:
         """The shares of impostors accepted and of genuine attempts rejected, at every threshold."""
         genuine, impostor = np.sort(self.genuine), np.sort(self.impostor)
-        thresholds = np.append(np.unique(genuine[np.isfinite(genuine)]), np.inf)
+        thresholds = np.concatenate([np.unique(genuine[np.isfinite(genuine)]), [np.inf]])
         accepted = 1 - np.searchsorted(impostor, thresholds) / len(impostor)
         return accepted, np.searchsorted(genuine, thresholds) / len(genuine)
 

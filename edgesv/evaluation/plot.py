@@ -37,8 +37,8 @@ def save_det(path: Path, title: str, curves: Mapping[str, Trials], threshold: fl
     for label, trials in curves.items():
         accepted, rejected = trials.curve()
         axes.step(
-            np.maximum(_probit(np.append(1, accepted)), x_ticks[0]),  # 0% has no place on this scale
-            _probit(np.append(0, rejected)),
+            np.maximum(_probit(np.r_[1, accepted]), x_ticks[0]),  # 0% has no place on this scale
+            _probit(np.r_[0, rejected]),
             label=f"{label}: EER {trials.eer():.2f}%",
             where="pre",
         )
