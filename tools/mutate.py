@@ -3,7 +3,7 @@
     python tools/mutate.py [FILE_OR_LINE...]      for example: csrc/policy.c csrc/enrol.c:20
 
 Each comparison is made always true, and then never. A copy of the tree has a switch around each.
-It exits with 1 if the tests miss a mutant that harmless_mutants.toml does not explain. It needs the extra
+It skips those in harmless_mutants.toml, and exits with 1 if the tests miss another. It needs the extra
 `mutate`, and takes about half an hour of one core.
 """
 
@@ -37,7 +37,7 @@ TARGETS = {
     "csrc/verifier.c": EXAMPLE,
     "edgesv/people/attempt.py": f"tests/storage/test_store.py {POLICY}",
     "edgesv/people/enrollment.py": f"{ENROLMENT} tests/test_verifier.py",
-    "edgesv/policy/policy.py": POLICY,
+    "edgesv/policy/policy.py": f"{POLICY} tests/people/test_audit.py",
     "edgesv/policy/tallies.py": POLICY,
 }
 PATIENCE_SECONDS = 60
@@ -110,15 +110,10 @@ def add_switches(tree, file):
 
 
 def passes(tree, tests, mutant=""):
-    command = [sys.executable, "-m", "pytest", "-xq", "-p", "no:cacheprovider", *tests]
+    # `timeout` also ends the programs that the tests start, which a mutant may send into an endless loop.
+    command = ["timeout", str(PATIENCE_SECONDS), sys.executable, "-m", "pytest", "-xq", *tests]
     environment = os.environ | {"MUTANT": mutant, "PYTHONPATH": str(tree)}
-    try:
-        done = subprocess.run(
-            command, cwd=tree, env=environment, capture_output=True, timeout=PATIENCE_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        return False
-    return not done.returncode
+    return not subprocess.run(command, cwd=tree, env=environment, capture_output=True).returncode
 
 
 def main():

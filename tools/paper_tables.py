@@ -78,9 +78,10 @@ def growth(model, site, system, steps):
                 yield Trials(scores[own], scores[~own]).eer()
 
 
-def growth_table(model, site, steps=(10, 20, 30, 40, 50, 60)):
+def growth_table(model, site):
     """Averaged over six orders of enrolment, so that everyone is once among the first ten."""
     people = list(site.people.items())
+    steps = range(10, len(people) + 1, 10)
     orders = [
         site._replace(people=dict(people[start:] + people[:start]))
         for start in range(0, len(people), steps[0])

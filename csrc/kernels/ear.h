@@ -3,7 +3,7 @@
  *
  * A step is two frames, and a pair is two steps. Each pair is judged with 0.3 s of context on either side. */
 
-enum { EAR_BLOCK = 8 /* pairs */, EAR_CONTEXTS = 3, EAR_POOLED = 32 };
+enum { EAR_BLOCK = 8 / TILE_ROWS * TILE_ROWS /* pairs */, EAR_CONTEXTS = 3, EAR_POOLED = 32 };
 enum { EAR_SPAN = 6 /* bands */, EAR_PLACES = ESV_EAR_BANDS / 4, EAR_EDGES = EAR_PLACES / 2 * CHANNELS };
 #define LEAST_VOICE_ODDS -1.f /* as a logarithm: losing a sound of a word costs more than keeping a click */
 

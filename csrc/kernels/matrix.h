@@ -96,6 +96,8 @@ static void multiply(const esv_product *product) {
     int column = p.right_step == ESV_PANEL ? multiply_panels(product) : 0;
     for (; column + TILE_COLUMNS <= p.columns; column += TILE_COLUMNS)
         multiply_columns(&p, column, TILE_VECTORS, LANES);
+    if (TILE_VECTORS > 3 && column + 3 * LANES == p.columns) /* as the ear's layers have */
+        multiply_columns(&p, column, esv_min(3, TILE_VECTORS), LANES), column = p.columns;
     for (; column + LANES < p.columns; column += 2 * LANES)
         multiply_columns(&p, column, 2, p.columns - column - LANES);
     if (column < p.columns) multiply_columns(&p, column, 1, p.columns - column);

@@ -1,6 +1,7 @@
 """What unlocks, and what delays."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -128,8 +129,9 @@ def test_bad_input_is_an_error(policy):
             policy.verify(name, ATTEMPT)
     with pytest.raises(edgesv.AudioError):
         policy.verify("cori", (np.full(RATE, np.nan), RATE))
-    with pytest.raises(edgesv.Error, match="first_delay_seconds"):
-        edgesv.PolicySettings(first_delay_seconds=float("nan"))
+    for seconds in float("nan"), 61:
+        with pytest.raises(edgesv.Error, match="first_delay_seconds"):
+            edgesv.PolicySettings(first_delay_seconds=seconds, longest_delay_seconds=60)
 
 
 def test_a_locked_out_name_cannot_come_in_hands_free(door):
@@ -199,3 +201,22 @@ def test_a_delayed_door_opens_to_no_voice(door, clock):
 def test_identifying_shares_the_rate_among_the_people(door):
     rise = door.identify(ATTEMPT).threshold - door.verify("cori", ATTEMPT).threshold
     assert rise == pytest.approx(np.log10(2) * decade(door), rel=1e-4)
+
+
+def test_near_misses_delay_the_door_while_they_count_as_talk(free_door):
+    policy = edgesv.Policy(free_door, VOICE_ALONE)
+    put_under(free_door, ATTEMPT, 0.5)
+    assert [policy.identify(ATTEMPT).wait_seconds for _ in range(5)] == [0, 0, 0, 0, 5]
+
+
+def test_a_delay_follows_the_boot_and_the_record_that_began_it(door, clock, monkeypatch):
+    board = SimpleNamespace(boot="first", uptime=100.0)
+    monkeypatch.setattr(tallies, "_boot", lambda: board.boot)
+    monkeypatch.setattr(tallies, "time", SimpleNamespace(monotonic=lambda: board.uptime))
+    first, second = (edgesv.Policy(door, clock=clock) for _ in range(2))
+    fail(first, 5)
+    clock.now, board.uptime = 30, 130
+    fail(second, 1)
+    assert first.wait_seconds("cori") == 60
+    for board.boot, board.uptime, left in ("first", 140, 50), ("first", 15, 45), ("next", 131, 0):
+        assert edgesv.Policy(door, clock=Clock()).wait_seconds("cori") == left
