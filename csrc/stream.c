@@ -332,7 +332,8 @@ esv_reason esv_stream_reason(const esv_stream *stream, int32_t min_frames) {
     if (heard[ESV_NOT_SPEECH] / 4 > voice && esv_stream_snr(stream) < DROWNING_SNR) return ESV_NOT_SPEECH;
     if (heard[USABLE] >= esv_max(min_frames, 1)) return quality(stream);
     if (voice < MIN_WORD && heard[ESV_NOT_SPEECH] > voice) return ESV_NOT_SPEECH;
-    if (voice >= MIN_WORD && esv_stream_snr(stream) < DROWNING_SNR) return ESV_TOO_NOISY;
+    bool sure = stream->surest >= SURE_VOICE;
+    if (voice >= MIN_WORD && sure && esv_stream_snr(stream) < DROWNING_SNR) return ESV_TOO_NOISY;
     return voice ? ESV_TOO_LITTLE_SPEECH : ESV_NO_SPEECH;
 }
 
