@@ -10,7 +10,7 @@
 #define MOST_SPARE_STEPS 10
 #define HANDICAP 3.f         /* in the network's weight: the other terms rise too, and the measure errs low */
 #define STRANGERS_SCORE -1.f /* most are below it, and few residents even in noise */
-#define DROWNING_SNR 12.f    /* decibels */
+#define VERY_NOISY_SNR 12.f  /* decibels */
 #define NOISY_SNR 16.f       /* decibels */
 #define NOISY_CLARITY 16.f   /* decibels */
 int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
@@ -87,7 +87,7 @@ static void conclude(const esv_door *door, const esv_take *take, const esv_phras
         bool stranger = weights[ESV_TERM_NETWORK] > 0 && terms[ESV_TERM_NETWORK] < VOICE_ALIKE;
         evidence->veto = stranger ? ESV_DIFFERENT_VOICE : ESV_WRONG_PHRASE;
     }
-    evidence->drowned = take->snr < (evidence->score > STRANGERS_SCORE ? NOISY_SNR : DROWNING_SNR) ||
+    evidence->drowned = take->snr < (evidence->score > STRANGERS_SCORE ? NOISY_SNR : VERY_NOISY_SNR) ||
                         take->clarity < NOISY_CLARITY;
     evidence->teaches = !evidence->veto && phrase->spare <= MOST_SPARE_STEPS;
 }

@@ -77,16 +77,14 @@ esv_sizes esv_verifier_sizes(const esv_verifier *v) { return v ? v->sizes : (esv
 const esv_frontend *esv_verifier_frontend(const esv_verifier *v) { return v ? v->frontend : NULL; }
 esv_roster esv_verifier_roster(const esv_verifier *v) { return v ? v->roster : (esv_roster){0}; }
 
-/* An export keeps such a record for each who has learnt. Learning leaves a record's takes as they were. */
+/* An export keeps such a record for each who has learnt. */
 const esv_person *esv_verifier_enrolled(const esv_verifier *v, int32_t person) {
     const esv_person *own = v ? esv_export_person(&v->export, person) : NULL;
     size_t size = 0;
     const void *records = own ? esv_file_part(v->file, "records", &size) : NULL;
     for (int32_t i = 0; records && (size_t)i < size / v->sizes.person; i++) {
         const esv_person *other = esv_record(v, records, i);
-        if (!memcmp(own->embeddings, other->embeddings, sizeof own->embeddings) &&
-            !memcmp(own->outlines, other->outlines, sizeof own->outlines))
-            return other;
+        if (esv_same_enrolment(own, other)) return other;
     }
     return own;
 }

@@ -26,6 +26,12 @@ static inline const esv_person *esv_record(const esv_verifier *verifier, const v
     return (const esv_person *)((const char *)records + (size_t)person * verifier->sizes.person);
 }
 
+/* Learning leaves a record's takes as they were. */
+static inline bool esv_same_enrolment(const esv_person *one, const esv_person *other) {
+    return !memcmp(one->embeddings, other->embeddings, sizeof one->embeddings) &&
+           !memcmp(one->outlines, other->outlines, sizeof one->outlines);
+}
+
 static inline const char *esv_next_name(const char *name) { return name + strlen(name) + 1; }
 
 /* As esv_verifier_decide, at any share of a rate. */

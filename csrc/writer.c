@@ -53,9 +53,7 @@ static piece old_details(const esv_verifier *v, int32_t person) {
     for (size_t at = 0; at < size; at++) {
         if (text[at] == '[') start = at, row++;
         const esv_person *old = text[at] == '{' ? esv_export_person(&v->export, row) : NULL;
-        if (old && !memcmp(old->embeddings, own->embeddings, sizeof own->embeddings) &&
-            !memcmp(old->outlines, own->outlines, sizeof own->outlines))
-            return (piece){text + start, at - start};
+        if (old && esv_same_enrolment(old, own)) return (piece){text + start, at - start};
     }
     return (piece){NULL, 0};
 }

@@ -15,11 +15,8 @@ class Attempt:
     """Feed blocks of any size, then finish."""
 
     def __init__(self, handle: Handle, name: str | None, rate: float) -> None:
-        self._handle, self._name, self._listener = (
-            handle,
-            name,
-            Listener(handle.require().setup.frontend, rate),
-        )
+        self._handle, self._name = handle, name
+        self._listener = Listener(handle.require().setup.frontend, rate)
 
     def feed(self, samples: ArrayLike) -> None:
         self._listener.feed(samples)

@@ -5,18 +5,17 @@ amplitudes of each batch, which costs a tenth as much and never repeats.
 """
 
 import math
-from copy import replace
 
 import numpy as np
 import soundfile
 import soxr
 import torch
+from hearing.examples import energies
 from hearing.scenes import at_speed, room_response
-from scipy import fft, signal
+from scipy import signal
 
 from edgesv.audio.folders import people_in
 from edgesv.evaluation.parallel import in_parallel, with_progress
-from edgesv.native.frontend import Frontend, Stream
 from edgesv.native.settings import FrontendSettings
 
 SETTINGS = FrontendSettings()
@@ -25,18 +24,6 @@ SPEEDS = 0.8, 0.865, 0.93, 1, 1.07, 1.15, 1.23  # each makes a new voice of a sp
 COPIES = 6  # of each voice; the first is dry
 NOISE_FRAMES = 4000
 NOISE_SAMPLES = (NOISE_FRAMES + 2) * SETTINGS.frame_shift
-
-_LOGARITHMS = replace(SETTINGS, exponent=0, energy_floor=0, cepstra=BANDS, normalisation="none")
-_SPEECH, _EVERYTHING = Frontend(_LOGARITHMS), Frontend(replace(_LOGARITHMS, speech_margin_db=0))
-
-
-def energies(samples, frontend=_EVERYTHING):
-    """The core's own band energies: a full set of cepstra transforms back to them."""
-    stream = Stream(frontend)
-    stream.feed(samples.astype(np.float32))
-    segments = [segment.features for segment in stream.finish()]
-    cepstra = np.concatenate([np.empty((0, 2 * BANDS), np.float32), *segments])[:, :BANDS]
-    return np.exp(fft.idct(cepstra, norm="ortho"))
 
 
 def read(path):
@@ -59,7 +46,7 @@ def voice_copies(paths, rooms, random):
             if copy and random.random() < 0.3:  # too much gain
                 peak = np.quantile(np.abs(heard[::16]), 1 - 10 ** random.uniform(-2.7, -1))
                 heard = heard.clip(-peak, peak)
-            speech = energies(heard, _SPEECH)
+            speech = energies(heard, speech_only=True)
             speech = speech if len(speech) else energies(heard)
             copies.append(np.sqrt(speech / speech.mean()).astype(np.float16))
     return copies

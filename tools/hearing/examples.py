@@ -34,16 +34,17 @@ _HARMLESS, _RUINED = 0.7, 1.3
 
 
 @cache
-def _logarithms(settings):
-    plain = {"exponent": 0, "energy_floor": 0, "normalisation": "none", "speech_margin_db": 0}
-    return Frontend(replace(settings, cepstra=settings.bands, **plain))
+def _logarithms(settings, speech_only):
+    plain = {"exponent": 0, "energy_floor": 0, "normalisation": "none", "cepstra": settings.bands}
+    return Frontend(replace(settings, speech_margin_db=settings.speech_margin_db * speech_only, **plain))
 
 
-def energies(samples, settings=SETTINGS):
+def energies(samples, settings=SETTINGS, speech_only=False):
     """The core's own band energies: a full set of cepstra transforms back to them."""
-    stream = Stream(_logarithms(settings))
+    stream = Stream(_logarithms(settings, speech_only))
     stream.feed(samples.astype(np.float32))
-    cepstra = np.concatenate([segment.features for segment in stream.finish()])[:, : settings.bands]
+    segments = [segment.features for segment in stream.finish()]
+    cepstra = np.concatenate([np.empty((0, 2 * settings.bands), np.float32), *segments])[:, : settings.bands]
     return np.exp(fft.idct(cepstra, norm="ortho"))
 
 
