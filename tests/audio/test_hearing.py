@@ -157,6 +157,20 @@ def test_audio_unlike_speech_is_refused_with_its_cause(door, store, tmp_path, ca
     )
 
 
+def test_a_rate_that_is_nearly_refused_counts_as_sameness():
+    frontend, speech = Frontend(FrontendSettings()), read(CORI[3])
+    faster = (listen(frontend, (soxr.resample(speech, percent, 100), RATE)) for percent in range(100, 150))
+    scored = [one.segments[0].struct.sameness for one in faster if one.retry_reason is None]
+    assert scored[0] < 0.11 < 0.2 < max(scored)
+
+
+def test_a_fault_in_much_of_a_recording_spoils_the_rest(door):
+    sound, slow = (
+        np.concatenate([change(read(path)) for path in JOHN[:3]]) for change in (np.array, FAULTS["32 kHz"])
+    )
+    assert door.verify("john", (np.r_[sound, slow], RATE)).reason == "wrong_rate"
+
+
 @pytest.mark.parametrize("speed", [0.85, 1.15])
 @pytest.mark.parametrize("voice", [CORI, JOHN], ids=["high", "low"])
 def test_deeper_and_higher_voices_are_speech(store, voice, speed):
