@@ -89,15 +89,18 @@ const esv_person *esv_verifier_enrolled(const esv_verifier *v, int32_t person) {
     return own;
 }
 
-/* The person whose name comes next after `*last`, or with NULL first. */
-static int32_t next_by_name(const esv_roster *roster, const char **last) {
+/* Of the people whom the pool would take, the one whose name comes next after `*last`, or with NULL first. */
+static const esv_person *next_voice(const esv_verifier *v, const esv_roster *roster,
+                                    const float *const *pooled, int32_t count, const char **last) {
     const char *name = roster->names, *found = NULL;
-    int32_t index = ESV_NOBODY;
-    for (int32_t i = 0; i < roster->count; i++, name = esv_next_name(name))
-        if ((!*last || strcmp(name, *last) > 0) && (!found || strcmp(name, found) < 0))
-            found = name, index = i;
+    const esv_person *next = NULL;
+    for (int32_t i = 0; i < roster->count; i++, name = esv_next_name(name)) {
+        const esv_person *person = esv_record(v, roster->people, i);
+        bool comes_next = (!*last || strcmp(name, *last) > 0) && (!found || strcmp(name, found) < 0);
+        if (comes_next && esv_site_takes(pooled, count, person->direction)) found = name, next = person;
+    }
     *last = found;
-    return index;
+    return next;
 }
 
 esv_status esv_verifier_pool(esv_verifier *v, const esv_roster *roster, esv_site *site) {
@@ -107,10 +110,8 @@ esv_status esv_verifier_pool(esv_verifier *v, const esv_roster *roster, esv_site
     esv_status status = ESV_OK;
     v->recording = NULL;
     memset(site, 0, v->sizes.site);
-    for (int32_t i;
-         !status && site->voices < ESV_MAX_SITE_VOICES && (i = next_by_name(roster, &name)) >= 0;) {
-        const esv_person *person = esv_record(v, roster->people, i);
-        if (!esv_site_takes(pooled, site->voices, person->direction)) continue;
+    for (const esv_person *person; !status && site->voices < ESV_MAX_SITE_VOICES &&
+                                   (person = next_voice(v, roster, pooled, site->voices, &name));) {
         pooled[site->voices] = person->direction;
         status = esv_site_add(site, esv_door_ubm(v->door), person, v->scratch);
     }
