@@ -13,7 +13,7 @@ static double decades(const esv_question *question, float score, float threshold
 static esv_reason excuse(const esv_question *question, const esv_evidence *evidence) {
     float loosest = esv_threshold_at(&question->threshold, ESV_LOOSEST_RATE, question->crowd);
     if (question->coarse && evidence->score >= loosest) return ESV_LOW_RESOLUTION;
-    return evidence->drowned ? ESV_TOO_NOISY : ESV_NO_REASON;
+    return (esv_reason)evidence->excuse;
 }
 
 esv_decision esv_decide(const esv_question *question, const esv_evidence *evidence, int32_t count) {
@@ -28,6 +28,10 @@ esv_decision esv_decide(const esv_question *question, const esv_evidence *eviden
     d.reason = esv_verdict_reason(esv_judge(evidence, count, d.threshold, &d.who));
     const esv_evidence *best = &evidence[d.who];
     if (!isfinite(best->score)) return esv_failure(ESV_NOT_FINITE);
+    if (esv_is_band(best->excuse)) {
+        d.outcome = ESV_RETRY, d.reason = (esv_reason)best->excuse;
+        return d;
+    }
     d.score = best->score;
     for (int i = 0; i < count; i++) d.on_phrase |= !evidence[i].veto;
     d.near = d.on_phrase && decades(question, d.score, d.threshold) >= -NEAR_MISS;

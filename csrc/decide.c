@@ -2,17 +2,18 @@
 #include "records.h"
 
 #define LEAST_OWN_FIT 1.f
-#define USUAL_PHRASE 0.45f /* the match of an attempt near the threshold */
-#define USUAL_FRAMES 230.f /* of speech in a long phrase, or in a sentence */
-#define VOICE_ALIKE 0.19f  /* of the network's term: nearly all strangers are below it */
-#define LEAST_WORD 0.19f   /* the match of the word that is heard least; a quarter more in quiet */
-#define MOST_MISPLACED 0.21f
+#define USUAL_PHRASE 0.45f  /* the match of an attempt near the threshold */
+#define USUAL_FRAMES 230.f  /* of speech in a long phrase, or in a sentence */
+#define USUAL_MISMATCH 0.3f /* 3 dB of clarity, by which recordings differ at any one door */
+#define POOLED_DISCOUNT 0.3f /* the least of a voice in the pool. Strangers come nearer to any other */
+#define VOICE_ALIKE 0.19f   /* of the network's term: nearly all strangers are below it */
 #define MOST_SPARE_STEPS 10
-#define HANDICAP 3.f         /* in the network's weight: the other terms rise too, and the measure errs low */
+#define OTHER_BAND_SCORE -100.f
 #define STRANGERS_SCORE -1.f /* most are below it, and few residents even in noise */
 #define VERY_NOISY_SNR 12.f  /* decibels */
 #define NOISY_SNR 16.f       /* decibels */
 #define NOISY_CLARITY 16.f   /* decibels */
+
 int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step, int32_t people,
                       int32_t chosen[ESV_SHORTLIST]) {
     const esv_kernels *kernels = take->ubm->kernels;
@@ -54,9 +55,18 @@ static esv_status mixture_terms(const esv_door *door, const esv_take *take, cons
 }
 
 /* Each is held to the range on which the weights were fitted. */
-static void describe_trial(esv_mode mode, const esv_take *take, const esv_person *person, float *terms) {
-    terms[ESV_TERM_CLARITY] =
-        (esv_clamp(take->clarity, 15, 27) + esv_clamp(person->clarity, 15, 27)) / 20 - 2.2f;
+static void describe_trial(const esv_door *door, const esv_take *take, const esv_person *person,
+                           float *terms) {
+    esv_mode mode = door->mode;
+    float heard = esv_clamp(take->clarity, 15, 27) / 10 - 2.2f,
+          known = esv_clamp(person->clarity, 15, 27) / 10 - 2.2f;
+    terms[ESV_TERM_CLARITY] = (heard + known) / 2;
+    terms[ESV_TERM_MISMATCH] = fmaxf(fabsf(heard - known) - USUAL_MISMATCH, 0);
+    float clarity = fmaxf(heard, known) - door->fusion.noisier_share * fabsf(heard - known);
+    terms[ESV_TERM_QUIET] = esv_clamp(3 * clarity, 0, 1);
+    terms[ESV_TERM_CLARITY_SQUARED] = terms[ESV_TERM_CLARITY] * terms[ESV_TERM_CLARITY];
+    terms[ESV_TERM_VOICES] = logf(esv_clamp((float)door->voices, 1, 16));
+    terms[ESV_TERM_LEARNT] = (float)person->learnt / UINT8_MAX;
     /* Past a phrase's usual length it falls again, or a stranger would gain by saying the phrase over. */
     float frames = esv_clamp(take->frames, 60, 450);
     frames = mode == ESV_PHRASE_MODE ? fminf(frames, USUAL_FRAMES * USUAL_FRAMES / frames)
@@ -66,29 +76,34 @@ static void describe_trial(esv_mode mode, const esv_take *take, const esv_person
     terms[ESV_TERM_ONE] = 1;
 }
 
-static bool is_the_phrase(const esv_door *door, const esv_phrase_match *phrase, float quiet) {
-    return phrase->likeness >= door->fusion.least_phrase * (1 + 0.2f * quiet) &&
-           phrase->weakest >= LEAST_WORD * (1 + 0.25f * quiet) && phrase->misplaced <= MOST_MISPLACED;
+static bool is_the_phrase(const esv_scale *scale, const esv_phrase_match *phrase,
+                          const esv_evidence *evidence) {
+    return phrase->likeness >= esv_limit(scale->least_phrase, evidence) &&
+           phrase->weakest >= esv_limit(scale->least_word, evidence) &&
+           phrase->misplaced <= esv_limit(scale->most_misplaced, evidence);
 }
 
 static void conclude(const esv_door *door, const esv_take *take, const esv_phrase_match *phrase,
                      esv_evidence *evidence) {
-    const float *weights = door->fusion.weights;
-    float *terms = evidence->terms, quiet = esv_quietness(evidence);
+    const esv_fusion *fusion = &door->fusion;
+    const esv_scale *scale = take->narrow ? &fusion->narrow : &fusion->wide;
+    const float *weights = scale->weights;
+    float *terms = evidence->terms, quiet = terms[ESV_TERM_QUIET];
     bool checks_phrase = door->mode == ESV_PHRASE_MODE;
+    terms[ESV_TERM_QUIET_NETWORK] = quiet * terms[ESV_TERM_NETWORK];
     terms[ESV_TERM_QUIET_MIXTURE] = quiet * terms[ESV_TERM_MIXTURE];
     terms[ESV_TERM_QUIET_PHRASE] = checks_phrase ? quiet * (terms[ESV_TERM_PHRASE] - USUAL_PHRASE) : 0;
-    float usual = esv_usual_sameness(door->mode),
-          sameness = take->sameness < usual ? 0 : take->sameness - usual;
-    evidence->handicap = HANDICAP * fabsf(weights[ESV_TERM_NETWORK]) * sameness;
+    float excess = take->sameness < fusion->usual_sameness ? 0 : take->sameness - fusion->usual_sameness;
+    evidence->handicap = fusion->handicap * excess;
     evidence->score = esv_kernels_plain.dot(weights, terms, ESV_TERM_COUNT) - evidence->handicap;
     evidence->veto = ESV_ACCEPT;
-    if (checks_phrase && !is_the_phrase(door, phrase, quiet)) {
+    if (checks_phrase && !is_the_phrase(scale, phrase, evidence)) {
         bool stranger = weights[ESV_TERM_NETWORK] > 0 && terms[ESV_TERM_NETWORK] < VOICE_ALIKE;
         evidence->veto = stranger ? ESV_DIFFERENT_VOICE : ESV_WRONG_PHRASE;
     }
-    evidence->drowned = take->snr < (evidence->score > STRANGERS_SCORE ? NOISY_SNR : VERY_NOISY_SNR) ||
-                        take->clarity < NOISY_CLARITY;
+    bool drowned = take->snr < (evidence->score > STRANGERS_SCORE ? NOISY_SNR : VERY_NOISY_SNR) ||
+                   take->clarity < NOISY_CLARITY;
+    evidence->excuse = drowned ? ESV_TOO_NOISY : ESV_NO_REASON;
     evidence->teaches = !evidence->veto && phrase->spare <= MOST_SPARE_STEPS;
 }
 
@@ -113,13 +128,18 @@ esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_per
         esv_status status = mixture_terms(door, take, people[i], &work, terms);
         if (status) return status;
         if (!people[i]->kept) return ESV_TOO_LITTLE_DATA;
+        if ((evidence[i].excuse = (int32_t)esv_band_refusal(take->narrow, people[i]->narrow))) {
+            evidence[i].score = OTHER_BAND_SCORE;
+            continue;
+        }
         float left = esv_door_whiten(door, people[i]->direction, people[i]->length, known);
         terms[ESV_TERM_DISCOUNT] = 1 - esv_clamp(left, 0.4f, 1);
+        terms[ESV_TERM_UNPOOLED] = fmaxf(POOLED_DISCOUNT - terms[ESV_TERM_DISCOUNT], 0);
         terms[ESV_TERM_NETWORK] = ubm->kernels->dot(heard, known, ESV_EMBEDDING);
         esv_phrase_match phrase = {0};
         if (steps) phrase = esv_match_phrase(ubm->kernels, people[i], steps, &work);
         terms[ESV_TERM_PHRASE] = phrase.likeness;
-        describe_trial(door->mode, take, people[i], terms);
+        describe_trial(door, take, people[i], terms);
         conclude(door, take, &phrase, &evidence[i]);
         if (!isfinite(evidence[i].score)) return ESV_NOT_FINITE;
     }

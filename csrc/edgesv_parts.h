@@ -37,12 +37,38 @@ typedef struct {
     int32_t segment_frames; /* frames that a stream holds */
 } esv_frontend_settings;
 
-enum { ESV_EMBEDDING = 192, ESV_NETWORK_BANDS = 64, ESV_NETWORK_WEIGHTS = 224528 };
+enum { ESV_EMBEDDING = 192, ESV_NETWORK_BANDS = 64, ESV_MAX_LAYERS = 15 };
+
+typedef enum { ESV_NO_LAYER, ESV_CONVOLUTION, ESV_POOLING } esv_layer_kind;
+
+/* docs/formats.md describes each field. */
+typedef struct {
+    uint32_t kind; /* an esv_layer_kind */
+    int32_t taps, stride, dilation;
+    int32_t bands, channels, span, band_stride;
+    int32_t outputs, rectify, residual, bits;
+    uint32_t matrix, bias, vector, spare;
+} esv_layer;
+
+/* It points into a model. Without `layers` there is no such network. */
+typedef struct {
+    const esv_layer *layers; /* ESV_MAX_LAYERS + 1, of which the unused are zeros */
+    const void *weights;
+    size_t size;
+} esv_network;
+
+typedef struct {
+    esv_network cleaner; /* finds the nearest talker, and takes the room and the noise out of their bands */
+    esv_network speaker; /* gives the embedding */
+} esv_networks;
+
+/* From its part of a file, which may be empty. */
+esv_status esv_network_read(const void *part, size_t size, esv_network *network);
 
 size_t esv_frontend_size(const esv_frontend_settings *settings);
-/* `network` is NULL, or the speaker network's weights, which must outlive the front end. */
+/* `networks` may be NULL. What it points into must outlive the front end. */
 esv_status esv_frontend_init(esv_frontend *frontend, size_t bytes, const esv_frontend_settings *settings,
-                             const float *network, esv_kernel kernel);
+                             const esv_networks *networks, esv_kernel kernel);
 
 /* One recording on its way through a front end, which must outlive it. */
 typedef struct esv_stream esv_stream;
@@ -56,6 +82,7 @@ typedef struct {
     const int32_t *times;           /* of the frames, in frames from the recording's start */
     float snr;                      /* decibels of power over the noise's */
     float sameness;                 /* the cosine that two strangers' embeddings would have in such audio */
+    int32_t narrow;                 /* it is telephone audio */
 } esv_segment;
 
 typedef enum {
@@ -71,6 +98,8 @@ typedef enum {
 
 size_t esv_stream_size(const esv_frontend *frontend);
 esv_status esv_stream_init(esv_stream *stream, size_t bytes, const esv_frontend *frontend);
+/* Says that the samples were recorded at a lower rate. It also notices that by itself, but less surely. */
+void esv_stream_narrow(esv_stream *stream);
 /* Takes samples, at any scale, until they run out or a segment closes; `used` says how many. Call
  * again with the rest. The features do not depend on how the audio is cut into calls. */
 esv_status esv_stream_feed(esv_stream *stream, const float *samples, size_t count, size_t *used,
@@ -107,8 +136,8 @@ typedef enum { ESV_PHRASE_MODE, ESV_FREE_MODE, ESV_MODE_COUNT } esv_mode;
  * would each do as an attempt. */
 enum { ESV_LEAST_ATTEMPT_MS = 600, ESV_LEAST_FREE_ENROLMENT_MS = 3000, ESV_PHRASE_TAKES = 3 };
 
-/* A score is a weighted sum of these terms. The first five are evidence, of which two count only in
- * quiet. The others describe the trial, and keep strangers' scores on one scale. */
+/* A score is a weighted sum of these terms. Those that name the network, the mixture or the phrase are
+ * evidence. The others describe the trial, and keep strangers' scores on one scale. */
 typedef enum {
     ESV_TERM_NETWORK,
     ESV_TERM_MIXTURE,
@@ -121,8 +150,17 @@ typedef enum {
     ESV_TERM_DISCOUNT,
     ESV_TERM_OWN_FIT,
     ESV_TERM_ONE,
+    ESV_TERM_QUIET_NETWORK,
+    ESV_TERM_QUIET,
+    ESV_TERM_MISMATCH,
+    ESV_TERM_CLARITY_SQUARED,
+    ESV_TERM_VOICES,
+    ESV_TERM_LEARNT,
+    ESV_TERM_UNPOOLED,
     ESV_TERM_COUNT
 } esv_term;
+
+enum { ESV_MAX_TERMS = 24 }; /* room in a file */
 
 typedef struct {
     float level; /* for a false accept rate of 0.001, with one person enrolled */
@@ -130,11 +168,18 @@ typedef struct {
 } esv_threshold;
 
 typedef struct {
-    float weights[ESV_TERM_COUNT];
+    float weights[ESV_MAX_TERMS];
+    /* Past any of these it is another phrase: at a noisy door, and in quiet. */
+    float least_phrase[2], least_word[2], most_misplaced[2];
+} esv_scale;
+
+typedef struct {
+    esv_scale wide, narrow; /* the latter for telephone audio */
     esv_threshold threshold;
     float person_prior, ubm_prior;
-    float least_phrase;    /* a lower match is another phrase */
-    float least_belonging; /* the score that a take needs against the others of its enrolment */
+    float least_belonging;          /* the score that a take needs against the others of its enrolment */
+    float usual_sameness, handicap; /* the most that ordinary doors give, and the cost of each unit more */
+    float noisier_share;            /* in a trial's quietness, of the noisier of attempt and enrolment */
 } esv_fusion;
 
 /* The speech of one recording, in bounded memory: the embedding covers it all, the rest its first 6 s. */
@@ -198,7 +243,7 @@ typedef struct {
     int32_t veto; /* an esv_verdict that holds whatever the score; ESV_ACCEPT for none */
     float terms[ESV_TERM_COUNT];
     float handicap;  /* taken off the score, for audio in which all voices sound more alike */
-    int32_t drowned; /* a refusal is more likely the audio's doing than the speaker's: ask again */
+    int32_t excuse;  /* an esv_reason, if a refusal is more likely the audio's doing than the speaker's */
     int32_t teaches; /* it holds the person's speech and nothing else, so an accept may be learnt */
 } esv_evidence;
 
@@ -271,7 +316,7 @@ int32_t esv_policy_trusts(const esv_turn *turn, int32_t others, int32_t spoilt);
 
 /* ---- Files: models and exports are lists of tagged parts. docs/formats.md has the layout ---- */
 
-enum { ESV_FILE_VERSION = 1, ESV_FILE_ALIGNMENT = 64, ESV_FILE_HEAD = 808 };
+enum { ESV_FILE_VERSION = 2, ESV_FILE_ALIGNMENT = 64, ESV_FILE_HEAD = 808 };
 
 typedef struct {
     char magic[8];
@@ -303,11 +348,12 @@ typedef struct {
 } esv_model_settings;
 
 typedef struct {
-    const esv_model_settings *settings;
-    const float *weights, *means, *variances, *network; /* `network` may be NULL */
+    esv_model_settings settings[1];
+    esv_networks network[1];
+    const float *weights, *means, *variances;
 } esv_model;
 
-/* Points into a model or an export. The init functions check the values. */
+/* Points into a model or an export of any format so far. The init functions check the values. */
 esv_status esv_model_read(const void *file, esv_model *model);
 
 typedef struct {

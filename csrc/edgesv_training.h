@@ -9,6 +9,11 @@
 extern "C" {
 #endif
 
+/* The band energies of whole batches of 16 frames, for as long as `count` samples hold one and 16 more
+ * samples. Returns the frames. `work` is a stream's memory. Rows lie max(bands, 2 * cepstra) floats apart. */
+size_t esv_band_energies(const esv_frontend *frontend, const float *samples, size_t count, void *work,
+                         float *rows);
+
 /* Frames with their most likely Gaussians, the likeliest first. The caller owns the arrays. */
 typedef struct {
     const float *features; /* frames x dims */

@@ -3,6 +3,8 @@
 
 enum { NEIGHBOURS = 2 };
 #define SPARE_SAMENESS 0.02f
+/* For a system without a fusion of its own. Short phrases are measured less surely. */
+static const float USUAL_SAMENESS[ESV_MODE_COUNT] = {0.15f, 0.11f};
 
 int32_t esv_enrol_has_room(int32_t takes, double seconds) {
     return takes <= ESV_MOST_TAKES && seconds <= ESV_MOST_ENROLMENT_SECONDS;
@@ -15,8 +17,8 @@ double esv_enrol_least_seconds(esv_mode mode) {
 
 esv_verdict esv_judge_take(const esv_door *door, const esv_evidence *evidence) {
     /* Noise that would merely cost an attempt another try must not stop an enrolment. */
-    float clear = esv_quietness(evidence);
-    float least_phrase = door->fusion.least_phrase * (0.65f + 0.22f * clear);
+    float clear = evidence->terms[ESV_TERM_QUIET];
+    float least_phrase = door->fusion.wide.least_phrase[0] * (0.65f + 0.22f * clear);
     float least_score = door->fusion.least_belonging + (door->mode == ESV_PHRASE_MODE ? 1.2f * clear : 0);
     if (evidence->veto && evidence->terms[ESV_TERM_PHRASE] < least_phrase) return (esv_verdict)evidence->veto;
     return evidence->score >= least_score ? ESV_ACCEPT : ESV_DIFFERENT_VOICE;
@@ -32,15 +34,27 @@ static esv_reason check_amount(const esv_enrolment *e) {
 /* Strangers gain only from a mark that the enrolment shares, and its takes together show one more surely than
  * an attempt does. The worst is the one to repeat. */
 static esv_refusal check_sameness(const esv_enrolment *e) {
-    float excess = 0;
+    float excess = 0, usual = e->door ? e->door->fusion.usual_sameness : USUAL_SAMENESS[e->mode];
     int32_t worst = 0;
     for (int i = 0; i < e->count; i++) {
         const esv_take *take = e->takes[i];
-        excess += take->frames * (take->sameness - esv_usual_sameness(e->mode) - SPARE_SAMENESS);
+        excess += take->frames * (take->sameness - usual - SPARE_SAMENESS);
         if (take->sameness > e->takes[worst]->sameness) worst = i;
     }
     return excess > 0 ? (esv_refusal){ESV_DISTORTED, worst, ESV_OK}
                       : (esv_refusal){ESV_NO_REASON, -1, ESV_OK};
+}
+
+/* The odd one out is to blame. */
+static esv_refusal check_bands(const esv_enrolment *e) {
+    int narrow = 0;
+    for (int i = 0; i < e->count; i++) narrow += e->takes[i]->narrow != 0;
+    narrow = e->adding && e->door ? e->person->narrow : 2 * narrow > e->count;
+    for (int i = 0; i < e->count; i++) {
+        esv_reason reason = esv_band_refusal(e->takes[i]->narrow, narrow);
+        if (reason) return (esv_refusal){reason, i, ESV_OK};
+    }
+    return (esv_refusal){ESV_NO_REASON, -1, ESV_OK};
 }
 
 /* The next two, not all: two voices with half of the takes each would both match a blend. */
@@ -71,6 +85,7 @@ static esv_refusal check_fit(const esv_enrolment *e, esv_person *spare, void *wo
 
 esv_refusal esv_enrol_check(const esv_enrolment *e, esv_person *spare, void *work) {
     esv_refusal refusal = {check_amount(e), -1, ESV_OK};
+    if (!refusal.reason) refusal = check_bands(e);
     if (!refusal.reason) refusal = check_sameness(e);
     if (refusal.reason || !e->door || (e->count == 1 && !e->adding)) return refusal;
     for (int i = 0; i < e->count && e->adding; i++)

@@ -62,10 +62,35 @@ const void *esv_file_part(const void *file, const char *tag, size_t *size) {
     return NULL;
 }
 
+static bool copy_part(const void *file, const char *tag, void *to, size_t size) {
+    size_t found;
+    const void *part = esv_file_part(file, tag, &found);
+    return found == size && memcpy(to, part, size);
+}
+
+static esv_status read_network(const void *file, const char *tag, esv_network *network) {
+    size_t size;
+    const void *part = esv_file_part(file, tag, &size);
+    return esv_network_read(part, size, network);
+}
+
+static esv_status read_format2(const void *file, esv_model *model) {
+    esv_model_settings *s = model->settings;
+    if (!copy_part(file, "settings", s, offsetof(esv_model_settings, fusion)) ||
+        !copy_part(file, "phrase", &s->fusion[ESV_PHRASE_MODE], sizeof(esv_fusion)) ||
+        !copy_part(file, "free", &s->fusion[ESV_FREE_MODE], sizeof(esv_fusion)))
+        return ESV_DAMAGED;
+    esv_status status = read_network(file, "cleaner", &model->network->cleaner);
+    return status ? status : read_network(file, "speaker", &model->network->speaker);
+}
+
 esv_status esv_model_read(const void *file, esv_model *model) {
     size_t size;
-    const esv_model_settings *settings = model->settings = esv_file_part(file, "settings", &size);
-    if (size != sizeof *settings) return ESV_DAMAGED;
+    const esv_model_settings *settings = model->settings;
+    memset(model, 0, sizeof *model);
+    esv_status status = ((const esv_file_header *)file)->version == 1 ? esv_read_format1(file, model)
+                                                                      : read_format2(file, model);
+    if (status) return status;
     if (!esv_frontend_size(&settings->frontend) ||
         !esv_gmm_size(settings->components, 2 * settings->frontend.cepstra))
         return ESV_INVALID;
@@ -75,8 +100,7 @@ esv_status esv_model_read(const void *file, esv_model *model) {
     if (size != (components + 2 * values) * sizeof(float)) return ESV_DAMAGED;
     model->means = model->weights + components;
     model->variances = model->means + values;
-    model->network = esv_file_part(file, "network", &size);
-    return !model->network || size == ESV_NETWORK_WEIGHTS * sizeof(float) ? ESV_OK : ESV_DAMAGED;
+    return ESV_OK;
 }
 
 esv_status esv_export_check(const esv_export_settings *door, size_t door_size, const char *names,

@@ -81,16 +81,12 @@ static void fill_dct(esv_frontend *frontend) {
 }
 
 esv_status esv_frontend_init(esv_frontend *frontend, size_t bytes, const esv_frontend_settings *settings,
-                             const float *network, esv_kernel kernel) {
+                             const esv_networks *networks, esv_kernel kernel) {
     esv_status status = esv_check_memory(frontend, bytes, esv_frontend_size(settings));
     if (status) return status;
     memset(frontend, 0, sizeof *frontend);
     frontend->kernels = esv_find_kernels(kernel);
     if (!frontend->kernels) return ESV_UNSUPPORTED;
-    if (network && settings->bands != ESV_NETWORK_BANDS) return ESV_INVALID;
-    if (network && !frontend->kernels->bounded(network, ESV_NETWORK_WEIGHTS, ESV_FEATURE_LIMIT))
-        return ESV_NOT_FINITE;
-    frontend->network = network;
     frontend->settings = *settings;
     frontend->row_step = esv_max(settings->bands, 2 * settings->cepstra);
     frontend->fft_size = MIN_FRAME_LENGTH;
@@ -99,5 +95,21 @@ esv_status esv_frontend_init(esv_frontend *frontend, size_t bytes, const esv_fro
     fill_bands(frontend);
     fill_centres(frontend);
     fill_dct(frontend);
-    return ESV_OK;
+    if (!networks) return ESV_OK;
+    frontend->networks = *networks;
+    if (networks->speaker.layers && settings->bands != ESV_NETWORK_BANDS) return ESV_INVALID;
+    if (networks->cleaner.layers && !(frontend->has_ear_bands && settings->speech_margin_db > 0))
+        return ESV_INVALID;
+    return esv_check_networks(frontend->kernels, networks);
+}
+
+size_t esv_band_energies(const esv_frontend *frontend, const float *samples, size_t count, void *work,
+                         float *rows) {
+    size_t shift = (size_t)frontend->settings.frame_shift, frames = 0;
+    size_t batch = (ESV_BATCH - 1) * shift + (size_t)frontend->settings.frame_length + ESV_BATCH;
+    for (; frames * shift + batch <= count; frames += ESV_BATCH)
+        for (size_t t = frames; t < frames + ESV_BATCH; t += (size_t)frontend->kernels->lanes)
+            frontend->kernels->band_energies(frontend, samples + t * shift, work,
+                                             rows + t * (size_t)frontend->row_step);
+    return frames;
 }

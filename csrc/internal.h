@@ -83,6 +83,7 @@ typedef struct {
     float *rows;
     int frames, bands, step;
     uint8_t *speech;
+    uint8_t *others; /* frames that stand out, and are no voice */
 } esv_spectrogram;
 
 /* What speech detection measured. */
@@ -97,7 +98,22 @@ typedef struct {
     float range, near;
 } esv_peaks;
 
-enum { ESV_NETWORK_WORK = 12320 }; /* floats */
+enum {
+    ESV_NARROW_BANDS = 46, /* of a network's: those that a telephone carries */
+    ESV_CLEANER_STEP = 4,  /* frames */
+    ESV_CLEANER_OUTPUTS = (ESV_CLEANER_STEP + 1) * ESV_NETWORK_BANDS + 16
+};
+
+/* Rows that a layer sees on each side, and zeros on each side of a row's bands. */
+static inline int esv_layer_reach(const esv_layer *l) { return l->taps / 2 * l->dilation; }
+static inline int esv_layer_margin(const esv_layer *l) { return l->span / 2 * l->channels; }
+/* Floats in a row of its input with those zeros, in a row of its output, and in its queue. */
+static inline int esv_layer_row(const esv_layer *l) { return (l->bands + l->span - 1) * l->channels; }
+static inline int esv_layer_width(const esv_layer *l) { return l->bands / l->band_stride * l->outputs; }
+static inline int esv_layer_queue(const esv_layer *l, int block) {
+    return esv_pad(((l->bands > 1 ? 0 : block - 1) * l->stride + 2 * esv_layer_reach(l) + 1) *
+                   esv_layer_row(l));
+}
 
 typedef enum { ESV_SLOW, ESV_FAST, ESV_MIRRORED, ESV_FAULTS } esv_fault;
 enum {
@@ -114,6 +130,7 @@ extern const float esv_ear_weights[ESV_EAR_WEIGHTS], esv_sameness_weights[ESV_SA
 typedef struct {
     const char *name;
     int lanes; /* floats in a vector */
+    int block; /* rows that a network makes at once */
     bool (*bounded)(const float *values, size_t count, float limit);
     esv_peaks (*find_peaks)(const float *samples, int count);
     float (*dot)(const float *a, const float *b, int count);
@@ -137,7 +154,10 @@ typedef struct {
     void (*take_logarithms)(const esv_frontend *frontend, const esv_spectrogram *spectrogram,
                             const float *means);
     float (*measure_sameness)(const esv_spectrogram *logarithms, const float *means, int frames, float *work);
-    void (*embed)(const float *network, const esv_spectrogram *logarithms, float *work, float *embedding);
+    float (*clean)(const esv_network *cleaner, const esv_spectrogram *spectrogram, const float *means,
+                   bool narrow, float *work);
+    void (*embed)(const esv_network *network, const esv_spectrogram *logarithms, int frames, float *work,
+                  float *embedding);
     void (*make_features)(const esv_frontend *frontend, const esv_spectrogram *spectrogram,
                           const float *means, float *work);
     double (*align)(const esv_gmm *gmm, const esv_alignment *alignment, float *work);
@@ -149,9 +169,13 @@ extern const esv_kernels esv_kernels_plain, esv_kernels_neon, esv_kernels_avx2, 
 /* NULL if this build or this CPU lacks them. */
 const esv_kernels *esv_find_kernels(esv_kernel kernel);
 
+esv_status esv_check_networks(const esv_kernels *kernels, const esv_networks *networks);
+int esv_network_work(const esv_network *network, int block); /* floats */
+esv_status esv_read_format1(const void *file, esv_model *model);
+
 struct esv_frontend {
     const esv_kernels *kernels;
-    const float *network;
+    esv_networks networks;
     esv_frontend_settings settings;
     int fft_size;
     int row_step; /* a row holds a frame's band energies, and later its features */

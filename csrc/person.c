@@ -61,6 +61,7 @@ static esv_status add_voice(esv_person *person, float takes, float *sum, const e
     float direction[ESV_EMBEDDING];
     double log_likelihood = 0;
     if (take->kept < ESV_OUTLINE_FRAMES) return ESV_TOO_LITTLE_DATA;
+    if (person->kept && esv_band_refusal(take->narrow, person->narrow)) return ESV_INVALID;
     esv_take_direction(take, direction);
     if (!ubm->kernels->bounded(direction, ESV_EMBEDDING, 2)) return ESV_NOT_FINITE;
     for (int first = 0; first < take->kept; first += ESV_TAKE_BLOCK) {
@@ -90,7 +91,8 @@ static void keep_take(esv_person *person, const esv_take *take, float *outline) 
         person->embeddings[slot][i] =
             (int8_t)lrintf(esv_clamp(direction[i] * EMBEDDING_SCALE, -INT8_MAX, INT8_MAX));
     person->kept = esv_max(person->kept, slot + 1);
-    person->next = (slot + 1) % ESV_KEPT_TAKES;
+    person->next = (uint8_t)((slot + 1) % ESV_KEPT_TAKES);
+    person->narrow = take->narrow != 0;
 }
 
 esv_status esv_person_add(esv_person *person, const esv_take *take, void *memory) {
@@ -128,5 +130,8 @@ esv_status esv_person_learn(esv_person *person, const esv_person *enrolled, cons
     ubm->kernels->add_scaled(sum, kept * person->length * person->takes, person->direction, ESV_EMBEDDING);
     ubm->kernels->add_scaled(sum, (1 - kept) * enrolled->length * enrolled->takes, enrolled->direction,
                              ESV_EMBEDDING);
-    return add_voice(person, enrolled->takes + kept * learnt, sum, take, &work);
+    status = add_voice(person, enrolled->takes + kept * learnt, sum, take, &work);
+    if (!status)
+        person->learnt = (uint8_t)esv_clamp(UINT8_MAX * (1 - enrolled->takes / person->takes), 0, UINT8_MAX);
+    return status;
 }

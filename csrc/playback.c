@@ -4,7 +4,7 @@
 enum { PROBE_FRAMES = 48, PROBES = 3 };
 #define COPY_LIKENESS 0.85f
 #define CHANCE_LIKENESS 0.15f /* of two frames' flutter, when a person repeats a word */
-#define MOST_BY_CHANCE 8.f    /* that a stretch earns. People reach 4.5, and neural speech synthesis 7.5 */
+#define MOST_BY_CHANCE 10.f   /* that a stretch earns. People reach 4.5, and neural speech synthesis 7.5 */
 
 static float inner_product(const int8_t *a, const int8_t *b, int count) {
     int32_t sum = 0;

@@ -23,6 +23,7 @@ enum {
 struct esv_take {
     const esv_gmm *ubm;
     int kept;                             /* frames in `features` */
+    int narrow;                           /* some of it is telephone audio */
     float frames, clarity, snr, sameness; /* of all the speech */
     float embedding[ESV_EMBEDDING];       /* the sum of the segments', by their frames */
     int8_t features[];
@@ -31,7 +32,11 @@ struct esv_take {
 struct esv_person {
     float direction[ESV_EMBEDDING], length; /* of the mean of the takes' embeddings */
     float takes, clarity;
-    int32_t kept, next; /* takes in the arrays below, and which of them gives way next */
+    int32_t kept;   /* takes in the arrays below */
+    uint8_t next;   /* which of them gives way next */
+    uint8_t narrow; /* they are telephone audio */
+    uint8_t learnt; /* the share of the takes that is learnt, in 255ths */
+    uint8_t spare;
     int32_t steps[ESV_KEPT_TAKES];
     int8_t embeddings[ESV_KEPT_TAKES][ESV_EMBEDDING];
     int8_t outlines[ESV_KEPT_TAKES][ESV_OUTLINE_DIMS][ESV_OUTLINE_STEPS];
@@ -48,6 +53,7 @@ struct esv_site {
 struct esv_door {
     esv_fusion fusion;
     esv_mode mode;
+    int32_t voices;
     float centre[ESV_EMBEDDING], factor[ESV_TRIANGLE]; /* Cholesky's, of what to discount */
 };
 enum { ESV_DOOR_BYTES = (sizeof(struct esv_door) + 63) / 64 * 64 };
@@ -89,9 +95,18 @@ typedef struct {
 esv_phrase_match esv_match_phrase(const esv_kernels *kernels, const esv_person *person, int steps,
                                   const esv_work *work);
 
-/* From 0 at a noisy door to 1 in quiet, where more can be asked of a match. */
-static inline float esv_quietness(const esv_evidence *evidence) {
-    return esv_clamp(3 * evidence->terms[ESV_TERM_CLARITY], 0, 1);
+/* A limit between that of a noisy door and that in quiet, where more can be asked of a match. */
+static inline float esv_limit(const float limits[2], const esv_evidence *evidence) {
+    return limits[0] + (limits[1] - limits[0]) * evidence->terms[ESV_TERM_QUIET];
+}
+
+/* Telephone audio is compared with nothing but its like. */
+static inline esv_reason esv_band_refusal(int narrow, int enrolled_narrow) {
+    return !narrow == !enrolled_narrow ? ESV_NO_REASON : narrow ? ESV_NARROW_BAND : ESV_WIDE_BAND;
+}
+
+static inline bool esv_is_band(int32_t reason) {
+    return reason == ESV_NARROW_BAND || reason == ESV_WIDE_BAND;
 }
 
 static inline esv_decision esv_failure(esv_status status) {
@@ -108,8 +123,5 @@ esv_status esv_person_stats(const esv_gmm *ubm, const esv_person *person, float 
 /* The embedding of length 1 that is left after the door's centre and its discounts. Returns the
  * share of `length` that was left before that scaling. */
 float esv_door_whiten(const esv_door *door, const float *direction, float length, float *out);
-
-/* The most that ordinary doors give, which the weights allow for. Short phrases are measured less surely. */
-static inline float esv_usual_sameness(esv_mode mode) { return mode == ESV_PHRASE_MODE ? 0.15f : 0.11f; }
 
 #endif

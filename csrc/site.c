@@ -72,19 +72,36 @@ static esv_status fit_embeddings(esv_door *door, const esv_kernels *kernels, con
     return ESV_OK;
 }
 
+static esv_status check_scale(const esv_kernels *kernels, const esv_scale *scale) {
+    bool valid = kernels->bounded(scale->weights, ESV_MAX_TERMS, 1e3f);
+    for (int i = 0; i < 2; i++)
+        valid &= esv_within(scale->least_phrase[i], 0, 2) && esv_within(scale->least_word[i], -1, 1) &&
+                 esv_within(scale->most_misplaced[i], 0, 2);
+    for (int term = ESV_TERM_COUNT; valid && term < ESV_MAX_TERMS; term++)
+        if (scale->weights[term] != 0) return ESV_NEWER;
+    return valid ? ESV_OK : ESV_INVALID;
+}
+
+static esv_status check_fusion(const esv_kernels *kernels, const esv_fusion *fusion) {
+    const esv_threshold *threshold = &fusion->threshold;
+    if (!esv_within(threshold->level, -1e6, 1e6) || !esv_within(threshold->per_rate_decade, 1e-6, 1e6) ||
+        !esv_within(threshold->per_people_decade, 0, 1e6) || !esv_within(fusion->person_prior, 1e-6, 1e6) ||
+        !esv_within(fusion->least_belonging, -1e6, 1e6) || !esv_within(fusion->usual_sameness, 0, 1) ||
+        !esv_within(fusion->handicap, 0, 1e4) || !esv_within(fusion->noisier_share, 0, 1))
+        return ESV_INVALID;
+    esv_status status = check_scale(kernels, &fusion->wide);
+    return status ? status : check_scale(kernels, &fusion->narrow);
+}
+
 esv_status esv_door_init(esv_door *door, size_t bytes, const esv_gmm *ubm, const esv_fusion *fusion,
                          esv_mode mode, const esv_site *site) {
     esv_status status = esv_check_memory(door, bytes, esv_door_size(ubm));
-    if (status) return status;
-    const esv_threshold *threshold = &fusion->threshold;
-    if (mode >= ESV_MODE_COUNT || !ubm->kernels->bounded(fusion->weights, ESV_TERM_COUNT, 1e3f) ||
-        !esv_within(threshold->level, -1e6, 1e6) || !esv_within(threshold->per_rate_decade, 1e-6, 1e6) ||
-        !esv_within(threshold->per_people_decade, 0, 1e6) || !esv_within(fusion->person_prior, 1e-6, 1e6) ||
-        !esv_within(fusion->least_phrase, 0, 1) || !esv_within(fusion->least_belonging, -1e6, 1e6))
-        return ESV_INVALID;
+    if (status || (status = mode < ESV_MODE_COUNT ? check_fusion(ubm->kernels, fusion) : ESV_INVALID))
+        return status;
     if (!esv_within(site->voices, 0, ESV_MAX_SITE_VOICES)) return ESV_DAMAGED;
     door->fusion = *fusion;
     door->mode = mode;
+    door->voices = site->voices;
     esv_gmm *adapted = (esv_gmm *)((char *)door + ESV_DOOR_BYTES);
     memcpy(adapted, ubm, esv_gmm_size(ubm->components, ubm->dims));
     if (fusion->ubm_prior != 0) status = esv_gmm_adapt(adapted, site->stats, fusion->ubm_prior);

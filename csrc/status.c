@@ -22,6 +22,7 @@ const char *esv_reason_text(esv_reason reason) {
     case ESV_TOO_LITTLE_SPEECH: return "too_little_speech";
     case ESV_NOT_SPEECH: return "not_speech";
     case ESV_NARROW_BAND: return "narrow_band";
+    case ESV_WIDE_BAND: return "wide_band";
     case ESV_WRONG_RATE: return "wrong_rate";
     case ESV_DISTORTED: return "distorted";
     case ESV_TOO_NOISY: return "too_noisy";

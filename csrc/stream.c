@@ -30,12 +30,12 @@ typedef struct {
 
 struct esv_stream {
     const esv_frontend *frontend;
-    int samples, work, rows, notes, speech, end; /* offsets, in floats from the struct's start */
-    int sample_count;                            /* samples that wait for a full batch */
-    int frames;                                  /* rows in use */
-    int closed;                                  /* leading rows that the last segment used up */
-    int32_t time;                                /* frames so far */
-    bool finished;
+    int samples, work, rows, notes, speech, others, end; /* offsets, in floats from the struct's start */
+    int sample_count;                                    /* samples that wait for a full batch */
+    int frames;                                          /* rows in use */
+    int closed;                                          /* leading rows that the last segment used up */
+    int32_t time;                                        /* frames so far */
+    bool finished, narrow;
     esv_levels open; /* of the last speech marked, as are the ear's odds */
     float faults[ESV_FAULTS], surest;
     esv_peaks peaks;                 /* over the speech that was kept */
@@ -55,14 +55,17 @@ static esv_stream layout(const esv_frontend *frontend) {
     int floor_work = esv_pad(rows) + esv_blocks(rows, ESV_FLOOR_BLOCK) * (s->bands + 2 * lanes);
     int ear_work = ESV_EAR_WORK + (esv_blocks(rows, 4) + 2 * ESV_EAR_MARGIN) * ESV_EAR_HIDDEN;
     esv_stream stream = {.frontend = frontend};
-    int work = /* the other kernels need less than one of these */
-        esv_max(esv_max(fft_work, floor_work), esv_max(ear_work, frontend->network ? ESV_NETWORK_WORK : 0));
+    int network_work = esv_max(esv_network_work(&frontend->networks.cleaner, frontend->kernels->block),
+                               esv_network_work(&frontend->networks.speaker, frontend->kernels->block));
+    /* The other kernels need less than one of these. */
+    int work = esv_max(esv_max(fft_work, floor_work), esv_max(ear_work, network_work));
     stream.samples = esv_pad(sizeof stream / sizeof(float));
     stream.work = stream.samples + esv_pad(batch_samples(s) + lanes); /* the last load may overhang */
     stream.rows = stream.work + esv_pad(work);
     stream.notes = stream.rows + rows * frontend->row_step;
     stream.speech = stream.notes + rows * (int)(sizeof(frame_note) / sizeof(float));
-    stream.end = stream.speech + esv_blocks(rows, sizeof(float));
+    stream.others = stream.speech + esv_blocks(rows, sizeof(float));
+    stream.end = stream.others + esv_blocks(rows, sizeof(float));
     return stream;
 }
 
@@ -93,12 +96,17 @@ esv_status esv_stream_init(esv_stream *stream, size_t bytes, const esv_frontend 
     return ESV_OK;
 }
 
+void esv_stream_narrow(esv_stream *stream) { stream->narrow = true; }
+
 /* The open segment, with its speech marked. A `rough` marking saves time by taking any sound for a voice. */
 static esv_spectrogram mark_speech(esv_stream *stream, bool rough) {
     const esv_frontend *frontend = stream->frontend;
-    esv_spectrogram open = {row(stream, stream->closed), stream->frames - stream->closed,
-                            frontend->settings.bands, frontend->row_step,
-                            (uint8_t *)array(stream, stream->speech)};
+    esv_spectrogram open = {row(stream, stream->closed),
+                            stream->frames - stream->closed,
+                            frontend->settings.bands,
+                            frontend->row_step,
+                            (uint8_t *)array(stream, stream->speech),
+                            (uint8_t *)array(stream, stream->others)};
     memset(open.speech, 1, (size_t)open.frames);
     stream->open = (esv_levels){0};
     if (!open.frames || frontend->settings.speech_margin_db == 0) return open;
@@ -139,7 +147,7 @@ static esv_reason classify(const esv_stream *stream, int speech, const float *me
     if (rate_doubt(faults) > (stream->frontend->has_ear_bands ? 0 : OTHER_BANDS_ODDS)) return ESV_WRONG_RATE;
     if (stream->surest < SURE_VOICE) return ESV_NOT_SPEECH;
     bool narrow = faults[ESV_MIRRORED] > FAULT_ODDS[ESV_MIRRORED] || treble(means, s->bands) < MIN_TREBLE;
-    return narrow ? ESV_NARROW_BAND : USABLE;
+    return narrow || stream->narrow ? ESV_NARROW_BAND : USABLE;
 }
 
 /* A rate that the ear nearly refuses makes voices alike, in a way that the bands' statistics miss. */
@@ -168,14 +176,45 @@ static const int32_t *speech_times(esv_stream *stream, const esv_spectrogram *sp
     return times;
 }
 
+/* Leaves logarithms in the rows, and `means` to go with them. A cleaner also marks the speech afresh. */
+static esv_segment prepare_speech(esv_stream *stream, const esv_spectrogram *spectrogram, float *means) {
+    const esv_frontend *frontend = stream->frontend;
+    const esv_kernels *kernels = frontend->kernels;
+    float *work = array(stream, stream->work);
+    esv_segment found = {.features = spectrogram->rows,
+                         .frames = count_speech(spectrogram),
+                         .clarity = stream->open.clarity,
+                         .snr = snr(stream->open.power, stream->open.noise),
+                         .narrow = stream->narrow};
+    kernels->take_logarithms(frontend, spectrogram, means);
+    if (frontend->has_ear_bands && frontend->settings.speech_margin_db > 0) {
+        /* Its measure has never heard a telephone, and makes no sense of one. */
+        float measured = found.narrow ? 0 : kernels->measure_sameness(spectrogram, means, found.frames, work);
+        found.sameness = fmaxf(measured, sameness_of_doubt(stream->faults));
+    }
+    if (!frontend->networks.cleaner.layers) return found;
+    found.clarity = kernels->clean(&frontend->networks.cleaner, spectrogram, means, stream->narrow, work);
+    if (!(found.frames = count_speech(spectrogram))) return found;
+    kernels->mean_speech(spectrogram, means);
+    for (int band = 0; band < spectrogram->bands; band++) means[band] = expf(means[band]);
+    return found;
+}
+
 static void close_segment(esv_stream *stream, const esv_spectrogram *spectrogram, esv_segment *segment) {
     const esv_frontend *frontend = stream->frontend;
+    const esv_networks *networks = &frontend->networks;
     float means[ESV_MAX_BANDS], *work = array(stream, stream->work);
     int speech = count_speech(spectrogram);
     stream->closed = spectrogram->frames;
     if (!speech) return;
     frontend->kernels->mean_speech(spectrogram, means);
     esv_reason heard = classify(stream, speech, means);
+    /* A cleaner makes do with a telephone's bands. A recording keeps those that it was first heard in. */
+    if (heard == ESV_NARROW_BAND && networks->cleaner.layers && (stream->narrow || !stream->heard[USABLE]))
+        stream->narrow = true, heard = USABLE;
+    esv_segment found = {.frames = speech};
+    if (heard == USABLE) found = prepare_speech(stream, spectrogram, means);
+    if (found.frames != speech && (speech = found.frames) < MIN_SEGMENT_SPEECH) heard = ESV_TOO_LITTLE_SPEECH;
     count_heard(stream, heard, speech);
     if (heard == ESV_NOT_SPEECH) return;
     stream->power_sum += stream->open.power * (float)speech;
@@ -183,16 +222,10 @@ static void close_segment(esv_stream *stream, const esv_spectrogram *spectrogram
     if (heard != USABLE) return;
     count_peaks(stream, spectrogram);
     stream->clarity_sum += stream->open.clarity * (float)speech;
-    *segment = (esv_segment){.features = spectrogram->rows,
-                             .frames = speech,
-                             .clarity = stream->open.clarity,
-                             .snr = snr(stream->open.power, stream->open.noise)};
-    frontend->kernels->take_logarithms(frontend, spectrogram, means);
-    if (frontend->has_ear_bands && frontend->settings.speech_margin_db > 0)
-        segment->sameness = fmaxf(frontend->kernels->measure_sameness(spectrogram, means, speech, work),
-                                  sameness_of_doubt(stream->faults));
-    stream->sameness_sum += segment->sameness * (float)speech;
-    if (frontend->network) frontend->kernels->embed(frontend->network, spectrogram, work, segment->embedding);
+    stream->sameness_sum += found.sameness * (float)speech;
+    *segment = found;
+    if (networks->speaker.layers)
+        frontend->kernels->embed(&networks->speaker, spectrogram, speech, work, segment->embedding);
     frontend->kernels->make_features(frontend, spectrogram, means, work);
     segment->times = speech_times(stream, spectrogram);
 }

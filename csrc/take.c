@@ -25,6 +25,7 @@ void esv_take_add(esv_take *take, const esv_segment *segment) {
     ubm->kernels->pack_bytes(segment->features, room, dims, esv_gmm_array(ubm, ubm->centre), scales,
                              take->features + take->kept * dims);
     take->kept += room;
+    take->narrow |= segment->narrow;
     add_speech(take, frames, segment->clarity, segment->snr, segment->sameness);
     ubm->kernels->add_scaled(take->embedding, frames, segment->embedding, ESV_EMBEDDING);
 }
@@ -34,6 +35,7 @@ void esv_take_join(esv_take *take, const esv_take *other) {
     int dims = take->ubm->dims, room = esv_min(other->kept, ESV_TAKE_FRAMES - take->kept);
     memcpy(take->features + take->kept * dims, other->features, (size_t)(room * dims));
     take->kept += room;
+    take->narrow |= other->narrow;
     add_speech(take, other->frames, other->clarity, other->snr, other->sameness);
     take->ubm->kernels->add_scaled(take->embedding, 1, other->embedding, ESV_EMBEDDING);
 }

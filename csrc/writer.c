@@ -1,9 +1,10 @@
 /* Writes a verifier's roster as an export, a piece at a time, so that the file never has to fit in memory. */
 #include "verifier.h"
 
-enum { HEAD = -1, SETTINGS, MIXTURE, NETWORK, PAPERS, DOOR, NAMES, SITE, PEOPLE, RECORDS, ROSTER, PARTS };
-static const char TAGS[PARTS][9] = {"settings", "mixture", "network", "papers",  "door",
-                                    "names",    "site",    "people",  "records", "roster"};
+/* The model's parts come first. They are copied as they are, so the export keeps its format. */
+enum { HEAD = -1, DOOR = 8, NAMES, SITE, PEOPLE, RECORDS, ROSTER, PARTS };
+static const char TAGS[PARTS][9] = {"settings", "phrase", "free",  "mixture", "cleaner", "speaker", "network",
+                                    "papers",   "door",   "names", "site",    "people",  "records", "roster"};
 static const char DATE[] = "0000-00-00T00:00:00Z";
 _Static_assert(PARTS <= sizeof((esv_writer *)0)->sizes / sizeof(uint64_t), "a writer has room for each part");
 
@@ -93,7 +94,8 @@ static uint32_t used_parts(const esv_writer *w) {
 }
 
 static piece head(const esv_writer *w, draft *d) {
-    esv_file_header header = {{0}, ESV_FILE_VERSION, used_parts(w), w->starts[PARTS], {0}};
+    uint32_t version = ((const esv_file_header *)w->verifier->file)->version;
+    esv_file_header header = {{0}, version, used_parts(w), w->starts[PARTS], {0}};
     memcpy(header.magic, "ESVEXPRT", sizeof header.magic);
     memcpy(header.checksum, w->checksum, sizeof header.checksum);
     piece all = append(d, &header, sizeof header);

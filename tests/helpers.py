@@ -1,12 +1,15 @@
 """Recordings and random mixtures for the tests."""
 
+import sqlite3
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
 from edgesv.audio.folders import VOICES, people_in
-from edgesv.model.model import Gaussians
+from edgesv.model.model import Gaussians, parse_model
 
 RATE = 16000
 DATA = Path(__file__).with_name("data")
@@ -15,6 +18,17 @@ CORI, JOHN, STRANGER = people_in(VOICES).values()
 
 def read(path):
     return soundfile.read(path, dtype="float32")[0]
+
+
+def format1_bytes():
+    """The released model, as a store keeps it."""
+    with closing(sqlite3.connect(f"{(DATA / 'format1.store').as_uri()}?immutable=1", uri=True)) as store:
+        return store.execute("SELECT data FROM records WHERE kind = 'model'").fetchone()[0]
+
+
+@cache
+def format1_model():
+    return parse_model(format1_bytes(), "format 1")
 
 
 def hiss(seconds, level, seed=0):

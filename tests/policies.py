@@ -42,7 +42,7 @@ def enrol_short(door):
     door.enroll("cori", [(take, RATE) for take in TAKES], replace=True)
 
 
-def poor_tries(door, score=7):
+def poor_tries(door, score=8.2):
     """Three of Cori's takes, each with the noise that brings it down to about that score."""
     for seed, take in enumerate([TAKE, *TAKES[1:]]):
         low, high = 0, 0.03

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as windows
-from reference_hearing import Weights, voice_frames
+from reference_hearing import voice_frames
 
 
 def band_energies(samples, s):
@@ -18,8 +18,11 @@ def band_energies(samples, s):
 
 
 def speech_frames(energies, s):
-    if not s.speech_margin_db:
-        return np.ones(len(energies), bool)
+    return marks(energies, s)[0] if s.speech_margin_db else np.ones(len(energies), bool)
+
+
+def marks(energies, s):
+    """The frames of speech, and those of other sounds."""
     smooth = windows(np.pad(energies, ((2, 2), (0, 0)), "edge"), 5, axis=0).mean(-1)
     blocks = np.minimum.reduceat(smooth, np.arange(0, len(smooth), 10))
     span = min(20, len(blocks))
@@ -28,11 +31,11 @@ def speech_frames(energies, s):
     voice = voice_frames(energies, s)
     peak = smooth[windows(np.pad(voice, 2, constant_values=True), 5).all(1)].max(0)
     floor = np.maximum(floor.repeat(10, 0)[: len(energies)], peak * 10 ** (-s.speech_range_db / 10))
-    loud = voice & ((energies / floor).mean(1) > 10 ** (s.speech_margin_db / 10))
-    speech = windows(windows(np.pad(loud, 5), 6).all(1), 6).any(1)
+    loud = (energies / floor).mean(1) > 10 ** (s.speech_margin_db / 10)
+    speech = windows(windows(np.pad(voice & loud, 5), 6).all(1), 6).any(1)
     levels = energies[:, : s.bands // 2].sum(1) * speech
     level = levels.max() / 2 ** np.ceil(np.log2(levels.max() / np.sort(levels)[-25]))
-    return speech & windows(np.pad(levels >= 0.03 * level, 20), 41).any(1)
+    return speech & windows(np.pad(levels >= 0.03 * level, 20), 41).any(1), loud & ~voice
 
 
 def features(samples, s):
@@ -42,6 +45,10 @@ def features(samples, s):
     means = energies[speech].mean(0)
     energies = np.maximum(energies, means * s.energy_floor)
     compressed = (energies / means) ** s.exponent if s.exponent else np.log(energies)
+    return cepstral(compressed, speech, s)
+
+
+def cepstral(compressed, speech, s):
     dct = np.sqrt(2 / s.bands) * np.cos(
         np.pi / s.bands * np.outer(np.arange(s.bands) + 0.5, range(s.cepstra))
     )
@@ -122,26 +129,6 @@ def fmaplr(g, k, beta, prior, blocks=1, sweeps=20):
         roots = np.roots([p @ inverse @ p, p @ inverse @ target, -beta])
         w[row, free] = inverse @ ((roots.max() if p @ inverse @ target >= 0 else roots.min()) * p + target)
     return w
-
-
-def embedding(samples, s, weights):
-    """The speaker network, on a recording that fits in one segment."""
-    layer = Weights(weights).layer
-
-    def patches(x, bands):
-        padded = np.pad(x, ((1, 1), (bands // 2, bands // 2), (0, 0)))
-        return np.moveaxis(windows(padded, (3, bands), (0, 1)), 2, -1).reshape(*x.shape[:2], -1)[:, ::2]
-
-    energies = band_energies(samples, s)
-    energies = energies[speech_frames(energies, s)]
-    logs = np.log(np.maximum(energies, energies.mean(0) * s.energy_floor))
-    x = layer(patches((logs - logs.mean(0))[:, :, None], 5)[::2], 16).clip(0)
-    x = layer(layer(patches(x, 3), 16).clip(0).reshape(len(x), -1), 128).clip(0)
-    x = layer(x + layer(patches(x[:, None], 1)[:, 0], 128).clip(0), 256).clip(0)
-    attention = layer(x, 32).clip(0) @ weights[-32:]
-    shares = np.exp(attention) / np.exp(attention).sum()
-    y = layer(np.r_[shares @ x, np.sqrt((shares @ x**2 - (shares @ x) ** 2).clip(1e-4))], 192)
-    return y / np.linalg.norm(y)
 
 
 def network_term(site, person, attempt):

@@ -1,6 +1,9 @@
 """What else a door's microphone hears, and what can go wrong on its way. The ear's training makes its own."""
 
+import io
+
 import numpy as np
+import soundfile
 import soxr
 
 RATE = 16000
@@ -98,3 +101,10 @@ FAULTS = {
     "8 kHz, each sample twice": lambda x: np.repeat(soxr.resample(x, RATE, 8000), 2),
     "dropouts": lambda x: x * (np.arange(len(x)) % 480 < 280),
 }
+
+
+def telephone(speech, law="ULAW"):
+    """As a WAV file of 8 kHz G.711."""
+    low = soxr.resample(through(speech, 300, 3400), RATE, 8000)
+    soundfile.write(file := io.BytesIO(), low / abs(low).max() / 2, 8000, law, format="WAV")
+    return io.BytesIO(file.getvalue())

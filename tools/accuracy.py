@@ -1,29 +1,31 @@
 """Error rates on SPEECH/bench, as the tables and the plot of docs/accuracy.md.
 
-python tools/accuracy.py SPEECH [--model FILE] [--tables NAME...] [--peer FILE.onnx] [--plot FILE]
+python tools/accuracy.py SPEECH [--model FILE] [--trials FOLDER] [--tables NAME...]
+    [--peer FILE.onnx] [--plot FILE]
 """
 
 import argparse
+from copy import replace
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import soundfile
-from fusion import fit_fusion, rescored
+from fusion import fit_scale, fit_weights, rescored
+from rigs.crowds import BENCHMARK, ROUTES, all_runs, along
 from rigs.speech import (
     GENUINE,
     GROUPS,
-    SCENARIOS,
     STRANGER,
     WRONG_PHRASE,
     accepted,
     as_trials,
     hear_benchmarks,
     mode_of,
-    other_crowd,
     print_table,
     run_scenario,
 )
+from rigs.store import released_model
 
 from edgesv.audio.folders import people_in
 from edgesv.evaluation.metrics import Trials, pooled
@@ -33,9 +35,16 @@ from edgesv.model.model import load_model
 from edgesv.model.setup import Setup
 from edgesv.model.systems import DEFAULT_SYSTEM, PAPER_SYSTEMS
 from edgesv.native.records import TERMS
-from edgesv.native.settings import REFERENCE_RATE
+from edgesv.native.settings import MODES, REFERENCE_RATE
 
 LARGEST = GROUPS[0]
+TASKS = {
+    "phrase-quiet": ("desk", "desk"),
+    "phrase-door": ("door", "door"),
+    "phrase-moved": ("desk", "door"),
+    "free-quiet": ("desk", "desk"),
+    "free-door": ("door", "door"),
+}
 
 
 def errors(trials):
@@ -52,113 +61,123 @@ def at_threshold(rows, threshold):
 
 
 class Benchmarks:
-    def __init__(self, speech, model):
-        self.model, self.sites = model, hear_benchmarks(speech, model)
-        self.runs = {
-            (task, scenario): run_scenario(self.setup(task), sites, scenario)
-            for task, sites in self.sites.items()
-            for scenario in SCENARIOS[mode_of(task)]
-        }
-        self.other_crowd = dict(zip(GROUPS, other_crowd(speech, model), strict=True))
+    def __init__(self, speech, model, folder):
+        def weighed(run, fusion):
+            return run._replace(
+                rows=rescored(run.rows, (fusion.narrow if run.narrow else fusion.wide).weights)
+            )
 
-    def setup(self, task, system=DEFAULT_SYSTEM):
-        return Setup(self.model, mode_of(task), system)
+        self.speech, self.model = speech, model
+        self.all = {
+            mode: [weighed(run, model.fusion[mode]) for run in all_runs(speech, model, mode, folder)]
+            for mode in MODES
+        }
+        self.runs = {
+            (task, run.scenario): run.rows
+            for task, route in TASKS.items()
+            for run in self.all[mode_of(task)]
+            if (run.crowd, run.route) == (BENCHMARK, route)
+        }
 
     def threshold(self, task):
-        return self.setup(task).threshold(REFERENCE_RATE, 1)
-
-    def runs_like(self, task):
-        return [rows for (other, _), rows in self.runs.items() if mode_of(other) == mode_of(task)]
+        return Setup(self.model, mode_of(task), DEFAULT_SYSTEM).threshold(REFERENCE_RATE, 1)
 
     def by_scenario(self, cell):
         scenarios = dict.fromkeys(scenario for _, scenario in self.runs)
         rows = (
-            [
-                one,
-                *(
-                    cell(task, self.runs[task, one]) if (task, one) in self.runs else ""
-                    for task in self.sites
-                ),
-            ]
+            [one, *(cell(task, self.runs[task, one]) if (task, one) in self.runs else "" for task in TASKS)]
             for one in scenarios
         )
-        print_table(["Enrolled", *self.sites], rows)
+        print_table(["Enrolled", *TASKS], rows)
 
     def default(self):
         """Equal error rate / false rejects at 0.1%. Then: false accepts / worst site's / false rejects."""
         self.by_scenario(lambda _, rows: errors(as_trials(rows)))
         self.by_scenario(lambda task, rows: at_threshold(rows, self.threshold(task)))
-        cells = (at_threshold(rows, self.threshold("free")) for rows in self.other_crowd.values())
-        print_table(["Enrolled", *GROUPS], [["The other crowd", *cells]])
-        for task in self.sites:
-            if mode_of(task) == "phrase":
-                passed = max(
-                    accepted(self.runs[task, one], self.threshold(task), WRONG_PHRASE) for one in GROUPS
-                )
-                print(f"{task}: at most {passed:.2f}% of wrong phrases are accepted")
+        for task in filter(lambda task: mode_of(task) == "phrase", TASKS):
+            passed = max(
+                accepted(self.runs[task, str(one)], self.threshold(task), WRONG_PHRASE) for one in GROUPS
+            )
+            print(f"{task}: at most {passed:.2f}% of wrong phrases are accepted")
+
+    def simulated(self):
+        """False accepts / worst site's / false rejects, over all crowds and kinds of store."""
+
+        def cell(mode, route):
+            rows = [run.rows for run in self.all[mode] if run.crowd != BENCHMARK and run.route == route]
+            return at_threshold(np.concatenate(rows), self.threshold(mode))
+
+        print_table(
+            ["Enrolled at", "Tried at", *MODES],
+            ([*route, *(cell(mode, route) for mode in MODES)] for route in ROUTES),
+        )
 
     def left_out(self):
-        """The same at a threshold, and with weights, that were fitted without each site's corpus."""
+        """The same, with weights and a threshold that were fitted without the corpus."""
 
-        def of(rows, corpus, wanted):
-            return rows[np.char.startswith(rows["site"], corpus) == wanted]
+        def of(runs, corpus, wanted):
+            parts = (
+                run._replace(rows=run.rows[np.char.startswith(run.rows["site"], corpus) == wanted])
+                for run in runs
+            )
+            return [run for run in parts if len(run.rows) and not run.narrow]
 
-        def cell(task, scenario):
-            if mode_of(task) == "free":
-                return at_threshold(rescored(self.other_crowd[scenario], readers), readers_threshold.level)
-            parts = [
-                rescored(of(self.runs[task, scenario], corpus, True), fits[corpus][0]) for corpus in fits
-            ]
-            for part, (_, threshold) in zip(parts, fits.values(), strict=True):
-                part["score"] -= threshold.level
-            return at_threshold(np.concatenate(parts), 0)
+        def row(mode, corpus):
+            weights = fit_scale(of(self.all[mode], corpus, False), mode)
+            rows = np.concatenate([run.rows for run in of(self.all[mode], corpus, True)])
+            return mode, f"`{corpus}`", at_threshold(rescored(rows, weights), self.threshold(mode))
 
-        corpora = {site.name.rstrip("0123456789") for site in self.sites["phrase-door"]}
-        fits = {
-            corpus: fit_fusion([of(rows, corpus, False) for rows in self.runs_like("phrase")])
-            for corpus in corpora
+        corpora = {
+            mode: {
+                str(site).rstrip("0123456789")
+                for run in self.all[mode]
+                for site in np.unique(run.rows["site"])
+            }
+            for mode in MODES
         }
-        readers, readers_threshold = fit_fusion(self.runs_like("free"))
-        tasks = "phrase-quiet", "phrase-door", "free-elsewhere"
-        print_table(["Enrolled", *tasks], ([one, *(cell(task, one) for task in tasks)] for one in GROUPS))
+        print_table(
+            ["Mode", "Left out", "Errors"],
+            (row(mode, one) for mode in MODES for one in sorted(corpora[mode])),
+        )
+
+    def largest_runs(self, model, system=DEFAULT_SYSTEM, heard=None):
+        heard = heard or hear_benchmarks(self.speech, model, system)
+        for task, route in TASKS.items():
+            places = {"desk": heard[f"{mode_of(task)}-quiet"], "door": heard[f"{mode_of(task)}-door"]}
+            yield task, run_scenario(Setup(model, mode_of(task), system), along(route, places), LARGEST)
 
     def ablation(self):
-        """Equal error rate / false rejects at 0.1%, with 15 enrolled. The weights are fitted afresh."""
+        """Equal error rate / false rejects at 0.1%, with 15 enrolled. The weights are fitted on each cell."""
 
-        def without(task, terms):
-            runs = [rows.copy() for rows in (self.runs[task, LARGEST], *self.runs_like(task))]
-            for rows in runs:
-                rows["terms"][:, [TERMS.index(term) for term in terms]] = 0
-            return errors(as_trials(rescored(runs[0], fit_fusion(runs[1:])[0])))
+        def refitted(runs, without=None):
+            for _, rows in runs:
+                kept = [term.split()[-1] != without for term in TERMS]
+                (rows := rows.copy())["terms"] *= kept
+                yield errors(as_trials(rescored(rows, fit_weights([rows], level=False), handicap=0)))
 
-        def unadapted(task):
-            with mock.patch("edgesv.scoring.fused.MAX_POOLED", 0):
-                rows = run_scenario(self.setup(task), self.sites[task], LARGEST)
-            return errors(as_trials(rescored(rows, fit_fusion([rows])[0])))
+        def changed(**networks):
+            return self.largest_runs(replace(self.model, networks=self.model.networks._replace(**networks)))
 
-        parts = {
-            "nothing": [],
-            "the network": ["network"],
-            "the mixture": ["mixture", "quiet mixture"],
-            "the phrase match": ["phrase", "quiet phrase"],
-        }
-        rows = [[part, *(without(task, terms) for task in self.sites)] for part, terms in parts.items()]
-        print_table(
-            ["Without", *self.sites], [*rows, ["adaptation to the site", *map(unadapted, self.sites)]]
-        )
+        whole, teacher = list(changed()), released_model().networks.speaker
+        rows = {"nothing": [*refitted(whole)]}
+        rows |= {f"the {term} term": [*refitted(whole, term)] for term in ("network", "mixture", "phrase")}
+        with mock.patch("edgesv.scoring.fused.MAX_POOLED", 0):
+            rows["adaptation to the site"] = [*refitted(changed())]
+        rows["training behind the cleaner"] = [*refitted(changed(speaker=teacher))]
+        rows["that and the cleaner"] = [*refitted(changed(speaker=teacher, cleaner=None))]
+        print_table(["Without", *TASKS], ([part, *cells] for part, cells in rows.items()))
 
     def papers(self):
         """Equal error rate / false accepts / false rejects, with 15 enrolled."""
+        heard = hear_benchmarks(self.speech, self.model, "static")
 
-        def cell(task, system):
-            trials = as_trials(run_scenario(setup := self.setup(task, system), self.sites[task], LARGEST))
-            far, frr = trials.errors_at(setup.threshold(REFERENCE_RATE, LARGEST.people))
-            return f"{trials.eer():.2f} / {far:.2f} / {frr:.0f}"
+        def cells(system):
+            for task, rows in self.largest_runs(self.model, system, heard):
+                threshold = Setup(self.model, mode_of(task), system).threshold(REFERENCE_RATE, LARGEST.people)
+                far, frr = (trials := as_trials(rows)).errors_at(threshold)
+                yield f"{trials.eer():.2f} / {far:.2f} / {frr:.0f}"
 
-        print_table(
-            ["System", *self.sites],
-            ([f"`{name}`", *(cell(task, name) for task in self.sites)] for name in PAPER_SYSTEMS),
-        )
+        print_table(["System", *TASKS], ([f"`{name}`", *cells(name)] for name in PAPER_SYSTEMS))
 
 
 def peer_trials(peer, task):
@@ -181,19 +200,20 @@ def peer_trials(peer, task):
 
 
 def main():
-    tables = "default", "left_out", "ablation", "papers"
+    tables = "default", "simulated", "left_out", "ablation", "papers"
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("speech", type=Path)
     parser.add_argument("--model")
+    parser.add_argument("--trials", type=Path, help="a folder that keeps this model's trials between runs")
     parser.add_argument("--tables", nargs="*", choices=tables, default=tables)
     parser.add_argument("--peer", type=Path, help="an ONNX speaker model to compare with")
     parser.add_argument("--plot", type=Path, help="where to draw the DET curves")
     args = parser.parse_args()
-    benchmarks = Benchmarks(args.speech, load_model(args.model))
+    benchmarks = Benchmarks(args.speech, load_model(args.model), args.trials)
     for table in (getattr(benchmarks, name) for name in args.tables):
         print(f"\n{table.__doc__}")
         table()
-    curves = {task: as_trials(benchmarks.runs[task, LARGEST]) for task in benchmarks.sites}
+    curves = {task: as_trials(benchmarks.runs[task, str(LARGEST)]) for task in TASKS if "moved" not in task}
     if args.peer:
         from timing.onnx_peer import OnnxPeer
 

@@ -19,7 +19,7 @@ from timing.sweeps import Sweeps
 from edgesv.native.binding import BEST_KERNEL, KERNELS
 
 LEAST_LEAD = 2
-LEAST_LEADS = {"A 3 s attempt": 25, "statistics, 1024": 2.5, "Front end": 2.5}  # by part of a race's label
+LEAST_LEADS = {"A 3 s attempt": 30, "statistics, 1024": 2.5, "Front end": 2.5}  # by part of a race's label
 MOST_IDENTIFY, MOST_COLD = 5, 1.6
 
 

@@ -14,10 +14,12 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+import soundfile
 from rigs.store import CORI, JOHN, THIRD, commit, fork, is_quick, wait
 
 import edgesv
 from edgesv import Verifier
+from edgesv.audio.folders import VOICES
 from edgesv.model.model import DEFAULT_PATH
 from edgesv.native.binding import ffi, lib
 from edgesv.verifier import handle_of
@@ -175,7 +177,8 @@ def fuzz_c(folder, export, cases):
     flags = "-std=c11 -O1 -Wall -Wextra -Wconversion -Werror -fsanitize=address,undefined,float-cast-overflow"
     build = ["gcc", *flags.split(), "-fno-sanitize-recover=all", f"-I{ROOT / 'csrc'}", *sources, "-lm"]
     subprocess.run([*build, "-o", folder / "fuzz"], check=True)
-    return not subprocess.run([folder / "fuzz", export, str(cases)]).returncode
+    soundfile.read(next(VOICES.rglob("*.flac")), dtype="float32")[0].tofile(speech := folder / "speech")
+    return not subprocess.run([folder / "fuzz", export, str(cases), speech]).returncode
 
 
 def main():

@@ -4,23 +4,35 @@ import math
 from itertools import product
 
 import numpy as np
-from rigs.speech import GENUINE, STRANGER
+from rigs.crowds import BENCHMARK, UNPOOLED
+from rigs.speech import GENUINE, GROUPS, STRANGER
 from scipy.special import expit
 
-from edgesv.native.records import EVIDENCE_TERMS, TERMS
+from edgesv.native.records import TERMS
 from edgesv.native.settings import REFERENCE_RATE, Threshold
 
-GENUINE_PRIOR = 0.05
-TAIL = 0.003  # the share of strangers' scores that the trial terms hold level; a rarer one is too noisy
+UNSCORED = -100  # and below: a retry, or another band
+GENUINE_PRIOR = 0.01
+TAIL = 0.001  # the share of strangers' scores that the trial terms hold level
 WORST_SITE = 3  # times the rate
-OTHER_CROWD = 5  # times the rate, for people unlike those whom the weights were fitted on
+SPARING, ANY_ROUTE, ANY_CROWD = 0.7, 2, 2  # times the rate: for a benchmark, and for simulated crowds
+SPARE_DECADES, UNMEASURED_DECADES = 0.03, 0.4  # the margin; and that where there are no benchmarks
 MARGIN_DECADES = 0.18
 ONE_SITE_DECADES = 0.25  # the margin when a single crowd is all that was measured
-_EVIDENCE = len(EVIDENCE_TERMS)
+# These follow the corpus more than the trial, or gain nothing.
+UNUSED = {"phrase": ("own fit", "voices", "length"), "free": ("own fit", "quiet network", "quiet mixture")}
+_EVIDENCE = np.array([term.split()[-1] in ("network", "mixture", "phrase") for term in TERMS])
+_CHANGES = {
+    "clarity": np.linspace(-0.8, 0.8, 9),
+    "mismatch": np.linspace(-0.8, 0.8, 5),
+    "voices": (0, 0.05, 0.1),
+    "unpooled": (0, -3, -6),
+}
+_ONE = np.array(TERMS) == "one"
 
 
 def _scored(rows, kind):
-    return rows[(rows["kind"] == kind) & np.isfinite(rows["score"])]
+    return rows[(rows["kind"] == kind) & (rows["score"] > UNSCORED)]
 
 
 def _terms(runs, kind):
@@ -40,9 +52,10 @@ def _newton(terms, slopes_and_curvatures, weights):
     return weights
 
 
-def fit_weights(runs):
+def fit_weights(runs, level=True, unused=()):
     """Logistic regression weighs the evidence. Quantile regression then levels strangers' highest scores."""
     (own, own_shares), (other, other_shares) = _terms(runs, GENUINE), _terms(runs, STRANGER)
+    own, other = (terms * ~np.isin(TERMS, unused) for terms in (own, other))
     genuine = np.r_[np.ones(len(own)), np.zeros(len(other))]
     shares = np.r_[GENUINE_PRIOR * own_shares, (1 - GENUINE_PRIOR) * other_shares]
 
@@ -50,52 +63,105 @@ def fit_weights(runs):
         chance = expit(scores)
         return shares * (chance - genuine), shares * chance * (1 - chance)
 
-    evidence = _newton(np.r_[own, other], logistic, np.zeros(len(TERMS)))[:_EVIDENCE]
-    scores, softness = other[:, :_EVIDENCE] @ evidence, 0.3
+    weights = _newton(np.r_[own, other], logistic, np.zeros(len(TERMS))) * _EVIDENCE
+    if not level:
+        return weights
+    scores, softness = other @ weights, 0.2
 
     def pinball(levels):
         above = expit((scores - levels) / softness)
         return other_shares * (TAIL - above), other_shares * above * (1 - above) / softness
 
-    start = np.r_[np.zeros(len(TERMS) - _EVIDENCE - 1), np.quantile(scores, 1 - TAIL)]
-    return np.r_[evidence, -_newton(other[:, _EVIDENCE:], pinball, start)]
-
-
-def _tightened(runs, weights):
-    """The worst run sets the threshold for all. So noise and further takes each pay for their own worst."""
-    runs = [rescored(rows, weights) for rows in runs if len(_scored(rows, GENUINE))]
-    adjustable = [TERMS.index("clarity"), TERMS.index("takes")]
-    needed = np.array([_needed(rows) for rows in runs])
-    typical = np.array([_scored(rows, STRANGER)["terms"][:, adjustable].mean(0) for rows in runs])
-
-    def mean_threshold(change):
-        return (needed + typical @ change).max() - (typical @ change).mean() + 0.02 * np.abs(change).sum()
-
-    weights = weights.copy()
-    weights[adjustable] += min(product(np.linspace(-2, 2, 21), repeat=2), key=mean_threshold)
+    start = _ONE * np.quantile(scores, 1 - TAIL)
+    weights[~_EVIDENCE] = -_newton(other[:, ~_EVIDENCE], pinball, start[~_EVIDENCE])
     return weights
 
 
-def fit_fusion(runs, other_crowd=()):
-    """Scaled so that a stranger reaches a score of n once in 10^n attempts."""
-    weights = _tightened(runs, fit_weights(runs))
-    level, per_decade, _ = fit_threshold([rescored(rows, weights) for rows in runs])
-    level = max(
-        [level, *(_level(_scored(rescored(rows, weights), STRANGER), OTHER_CROWD) for rows in other_crowd)]
+def _limits(runs):
+    """Groups of strangers' trials, each with how many times the rate it may reach.
+
+    The worst of many small runs is mostly chance, so only the usual stores must each hold alone.
+    """
+    for run in runs:
+        if run.crowd == BENCHMARK and run.scenario in (*map(str, GROUPS), UNPOOLED):
+            yield (rows := _scored(run.rows, STRANGER)), SPARING
+            yield from (
+                (rows[rows["site"] == site], SPARING * WORST_SITE) for site in np.unique(rows["site"])
+            )
+    simulated = [(run.route, _scored(run.rows, STRANGER)) for run in runs if run.crowd != BENCHMARK]
+    for route in {route for route, _ in simulated}:
+        yield np.concatenate([rows for own, rows in simulated if own == route]), ANY_ROUTE
+    rows = np.concatenate([rows for _, rows in simulated])
+    clarity = rows["terms"][:, TERMS.index("clarity")]
+    yield rows[clarity <= np.quantile(clarity, 0.02)], ANY_ROUTE  # a stranger can make noise
+    corpora = np.char.rstrip(rows["site"], "0123456789")
+    yield from ((rows[corpora == corpus], ANY_CROWD) for corpus in np.unique(corpora))
+
+
+def _tightened(runs, weights):
+    """The worst group sets the threshold for all. So noise, a move, a small store and a place outside the
+    pool each pay for their own worst, in the way that rejects the fewest residents."""
+    runs = [run._replace(rows=rescored(run.rows, weights)) for run in runs]
+    routes = [
+        np.concatenate([_scored(run.rows, GENUINE) for run in runs if run.route == route])
+        for route in {run.route for run in runs}
+    ]
+    tails = []
+    for rows, times in _limits(runs):
+        allowed = int(times * REFERENCE_RATE * len(rows))
+        tails.append((rows[np.argsort(-rows["score"])[: 10 * allowed + 50]], allowed))
+
+    def levelled(change):
+        moves = np.zeros(len(TERMS))
+        moves[[*map(TERMS.index, _CHANGES)]] = change
+        level = max(np.sort(rows["score"] + rows["terms"] @ moves)[-1 - allowed] for rows, allowed in tails)
+        return moves + _ONE * (-math.log10(REFERENCE_RATE) - level - 1e-3)
+
+    def rejected(moves):
+        return math.prod(
+            np.mean(rows["score"] + rows["terms"] @ moves < -math.log10(REFERENCE_RATE)) for rows in routes
+        )
+
+    return weights + min(map(levelled, product(*_CHANGES.values())), key=rejected)
+
+
+def fit_scale(runs, mode):
+    """Weights by which a stranger reaches a score of n once in 10^n attempts."""
+    weights = fit_weights([run.rows for run in runs], unused=UNUSED[mode] + ("unpooled",) * runs[0].narrow)
+    weights /= _per_decade([rescored(run.rows, weights, handicap=0) for run in runs])
+    margin = SPARE_DECADES if any(run.crowd == BENCHMARK for run in runs) else UNMEASURED_DECADES
+    return tuple((_tightened(runs, weights) - _ONE * margin).tolist())
+
+
+def fit_fusion(fusion, runs, mode):
+    wide, narrow = (
+        fit_scale([run for run in runs if run.narrow == narrow], mode) for narrow in (False, True)
     )
-    threshold = Threshold(-math.log10(REFERENCE_RATE), 1)
-    weights[TERMS.index("one")] += threshold.level * per_decade - level
-    return tuple((weights / per_decade).tolist()), threshold
+    # Every telephone trial has a pool of its own band that holds the person. A real store may not: then a
+    # place outside the pool costs what it does otherwise, and the other voices are no help.
+    narrow, unpooled, voices = list(narrow), TERMS.index("unpooled"), TERMS.index("voices")
+    narrow[unpooled], narrow[voices] = min(wide[unpooled], 0), min(narrow[voices], 0)
+    return fusion._replace(
+        wide=fusion.wide._replace(weights=wide), narrow=fusion.narrow._replace(weights=tuple(narrow))
+    )
 
 
-def rescored(rows, weights):
-    rows, scores = rows.copy(), rows["terms"] @ np.float32(weights) - rows["handicap"]
-    rows["score"] = np.where(np.isfinite(rows["score"]), scores, -np.inf)
+def rescored(rows, weights, handicap=1):
+    rows, scores = (
+        rows.copy(),
+        rows["terms"] @ np.float32(weights[: len(TERMS)]) - handicap * rows["handicap"],
+    )
+    rows["score"] = np.where(rows["terms"] @ _ONE > 0, scores, -np.inf)
     return rows
 
 
 def _level(strangers, times):
     return np.quantile(strangers["score"], 1 - times * REFERENCE_RATE, method="higher")
+
+
+def _per_decade(runs):
+    strangers = filter(len, (_scored(rows, STRANGER) for rows in runs))
+    return np.mean([_level(own, 1) - _level(own, 10) for own in strangers])
 
 
 def _needed(rows):
@@ -107,7 +173,7 @@ def _needed(rows):
 def fit_threshold(runs, crowds=None):
     """Strict enough for every run and every site in it. It grows with `crowds`, the people in each run."""
     runs = [rows for rows in runs if len(_scored(rows, STRANGER))]
-    per_decade = np.mean([_level(own := _scored(rows, STRANGER), 1) - _level(own, 10) for rows in runs])
+    per_decade = _per_decade(runs)
     needed, growth, decades = np.array([_needed(rows) for rows in runs]), 0, np.log10(crowds or 1)
     if crowds:
         growth = max(0, (needed[decades == decades.max()].max() - needed[decades == 0].max()) / decades.max())

@@ -1,6 +1,8 @@
-"""Trains the bundled model on SPEECH/train, and sets its thresholds on SPEECH/bench.
+"""Makes the bundled model, in stages. Each keeps its work in FOLDER, and the same command goes on from there.
 
-python tools/make_default_model.py SPEECH
+    python tools/make_default_model.py SPEECH FOLDER --soundfont /usr/share/sounds/sf2/FluidR3_GM.sf2
+
+It learns from SPEECH/train, SPEECH/noise and SPEECH/rooms, and sets its thresholds on SPEECH/bench.
 """
 
 import argparse
@@ -12,23 +14,38 @@ import numpy as np
 import soundfile
 import soxr
 from fusion import fit_fusion, fit_threshold
-from rigs.speech import SCENARIOS, hear_benchmarks, other_crowd, paper_scenarios, print_table, runs_of
+from rigs.crowds import all_runs
+from rigs.speech import hear_benchmarks, paper_scenarios, print_table, runs_of
+from rigs.store import released_model
 
 from edgesv.audio.folders import people_in
 from edgesv.evaluation.parallel import in_parallel
 from edgesv.model.model import DEFAULT_PATH, load_model
 from edgesv.model.setup import Setup
-from edgesv.model.systems import DEFAULT_SYSTEM, PAPER_SYSTEMS, SYSTEM_NAMES
+from edgesv.model.systems import PAPER_SYSTEMS, SYSTEM_NAMES
+from edgesv.native.network import Networks, pack_network, unpack_network
 from edgesv.native.records import TERMS
-from edgesv.native.settings import MODES, Fusion, Threshold
+from edgesv.native.settings import MODES, Fusion, Scale, Threshold
 from edgesv.training.recipes import RECIPES
 from edgesv.training.simulation import RATE, SimulatedDoor
 from edgesv.training.training import train_mixture
 
-_UNFITTED = (1,) * len(TERMS)
+_ROUGH = tuple(
+    {"network": 10, "one": -1}.get(term, 0) for term in TERMS
+)  # it stands in until they are fitted
+_PHRASE = Fusion(
+    wide=Scale(_ROUGH, least_phrase=(0.31, 0.4), least_word=(0.18, 0.24), most_misplaced=(0.22, 0.21)),
+    narrow=Scale(_ROUGH, least_phrase=(0.34, 0.44), least_word=(0.21, 0.26), most_misplaced=(0.25, 0.22)),
+    person_prior=0.5,
+    ubm_prior=0.04,
+    least_belonging=-0.6,
+    usual_sameness=0.15,
+    handicap=22.5,
+    noisier_share=1,
+)
 FUSION = {
-    "phrase": Fusion(_UNFITTED, person_prior=0.5, ubm_prior=0.04, least_phrase=0.33, least_belonging=-0.6),
-    "free": Fusion(_UNFITTED, person_prior=0.5, ubm_prior=0.02, least_phrase=0, least_belonging=-0.5),
+    "phrase": _PHRASE,
+    "free": _PHRASE._replace(ubm_prior=0.02, least_belonging=-0.5, usual_sameness=0.12),
 }
 
 
@@ -46,51 +63,69 @@ def add_door_copies(source, corpus):
                 soundfile.write(corpus / speaker / f"{index:04}-{version}.wav", audio, RATE, "FLOAT")
 
 
-def with_fitted_fusion(model, benchmarks, mode, others):
-    setup = Setup(model, mode, DEFAULT_SYSTEM)
-    weights, threshold = fit_fusion([rows for _, rows in runs_of(setup, benchmarks, SCENARIOS[mode])], others)
-    fusion = model.fusion[mode]._replace(weights=weights)
-    thresholds = {DEFAULT_SYSTEM: model.thresholds[DEFAULT_SYSTEM] | {mode: threshold}}
-    return replace(model, fusion=model.fusion | {mode: fusion}, thresholds=model.thresholds | thresholds)
-
-
 def measure_threshold(setup, benchmarks):
     scenarios, runs = zip(*runs_of(setup, benchmarks, paper_scenarios(setup.mode)), strict=True)
     return fit_threshold(runs, [one.people for one in scenarios] if setup.parts.rises_in_a_crowd else None)
 
 
-def calibrated(model, speech):
-    """Trials need a whole model, so it starts with weights and thresholds that they do not depend on."""
-    thresholds = {system: dict.fromkeys(MODES, Threshold(0, 1)) for system in SYSTEM_NAMES}
+def papers_model(speech):
+    """The mixture, with the thresholds of the papers' systems."""
+    with tempfile.TemporaryDirectory() as folder:
+        add_door_copies(speech / "train", Path(folder))
+        model, summary = train_mixture([Path(folder)], RECIPES["default"], Path(folder), auto_tau=True)
+    print(summary, flush=True)
+    thresholds = {system: dict.fromkeys(MODES, Threshold(3, 1)) for system in SYSTEM_NAMES}
     model = replace(model, thresholds=thresholds, fusion=FUSION)
-    lenient = {mode: own._replace(least_phrase=0, least_belonging=-1e6) for mode, own in FUSION.items()}
-    benchmarks = hear_benchmarks(speech, replace(model, fusion=lenient))
-    model = with_fitted_fusion(model, benchmarks, "phrase", [])
-    model = with_fitted_fusion(model, benchmarks, "free", other_crowd(speech, replace(model, fusion=lenient)))
+    benchmarks = hear_benchmarks(speech, model, "static")
     measured = in_parallel(
         lambda system: {mode: measure_threshold(Setup(model, mode, system), benchmarks) for mode in MODES},
         PAPER_SYSTEMS,
     )
-    return replace(model, thresholds=model.thresholds | dict(zip(PAPER_SYSTEMS, measured, strict=True)))
+    return replace(model, thresholds=thresholds | dict(zip(PAPER_SYSTEMS, measured, strict=True)))
+
+
+def networks(args):
+    from embedding.training import train_networks
+
+    teacher = unpack_network(released_model().networks.speaker)
+    layers = train_networks(args.voices or args.speech, args.soundfont, teacher, args.folder, args.effort)
+    return Networks(*map(pack_network, layers))
+
+
+def model_stage(path, make):
+    if not path.exists():
+        make().save(path)
+    return load_model(path)
+
+
+def fitted(model, speech, folder, mode):
+    """Nobody is refused for a score, which has no scale yet."""
+    lenient = {name: own._replace(least_belonging=-1e6) for name, own in FUSION.items()}
+    return fit_fusion(FUSION[mode], all_runs(speech, replace(model, fusion=lenient), mode, folder), mode)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("speech", type=Path)
-    parser.add_argument("--network", type=Path, help="from train_network.py (default: the bundled one)")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("speech", type=Path, help="a speech folder; see docs/accuracy.md")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--soundfont", type=Path, required=True, help="a General MIDI set of instruments")
+    parser.add_argument("--voices", type=Path, help="a larger speech folder, for the networks alone")
+    parser.add_argument("--effort", type=float, default=1, help="0.02 gives a trial run of the networks")
     parser.add_argument("--out", type=Path, default=DEFAULT_PATH)
     args = parser.parse_args()
-    network = np.load(args.network) if args.network else load_model(None).network
-    with tempfile.TemporaryDirectory() as folder:
-        add_door_copies(args.speech / "train", Path(folder))
-        model, summary = train_mixture([Path(folder)], RECIPES["default"], Path(folder), auto_tau=True)
-    print(summary)
-    model = calibrated(replace(model, network=network), args.speech)
+    args.folder.mkdir(exist_ok=True)
+    papers = model_stage(args.folder / "papers.esv", lambda: papers_model(args.speech))
+    model = model_stage(args.folder / "networks.esv", lambda: replace(papers, networks=networks(args)))
+    model = replace(model, fusion={mode: fitted(model, args.speech, args.folder, mode) for mode in MODES})
     model.save(args.out)
-    print_table(["Mode", *TERMS], ([mode, *own.weights] for mode, own in model.fusion.items()))
-    print_table(
-        ["System", *MODES], ([name, *map(tuple, own.values())] for name, own in model.thresholds.items())
+    rows = (
+        [f"{mode}, {band}", *getattr(own, band).weights]
+        for mode, own in model.fusion.items()
+        for band in Fusion._fields[:2]
     )
+    print_table(["Mode", *TERMS], rows)
 
 
 if __name__ == "__main__":

@@ -18,9 +18,9 @@ from hearing.examples import example
 from hearing.layers import write_c
 from hearing.sameness import crowd
 from hearing.scenes import Library
+from rigs.store import released_model
 
 from edgesv.evaluation.parallel import with_progress
-from edgesv.model.model import load_model
 
 CORE = Path(__file__).parents[1] / "csrc"
 _BATCH = 200  # scenes that a process makes at once
@@ -45,7 +45,7 @@ def train_ear(library, effort):
 
 
 def train_sameness(library, effort):
-    frontend = load_model(None).network_frontend
+    frontend = released_model().network_frontend
     rows = generate(lambda random: crowd(library, frontend, random), int(36_000 * effort))
     weights = fitting.fit_sameness(rows, int(8000 * effort)).cpu().core_weights()
     write_c(CORE / "sameness_weights.c", "esv_sameness_weights", weights, "The weights that measure sameness")

@@ -40,6 +40,10 @@ static inline void v_store_some(float *to, vec a, int count) {
         _mm256_maskstore_ps(to, first_lanes(count), a);
 }
 
+static inline vec v_load_bytes(const int8_t *from, int vector) {
+    return (void)vector, _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)from)));
+}
+
 static inline float v_sum(vec a) {
     a = v_add(a, _mm256_permute2f128_ps(a, a, 1));
     a = v_add(a, _mm256_permute_ps(a, 0x4e));

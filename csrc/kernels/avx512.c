@@ -42,6 +42,10 @@ static inline void v_store_some(float *to, vec a, int count) {
         _mm512_mask_storeu_ps(to, first_lanes(count), a);
 }
 
+static inline vec v_load_bytes(const int8_t *from, int vector) {
+    return (void)vector, _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i *)from)));
+}
+
 static inline unsigned v_at_least(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
 
 static inline vec v_if_at_least(vec a, vec b, vec yes, vec no) {

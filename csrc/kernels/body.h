@@ -5,6 +5,7 @@
  *   TILE_ROWS, TILE_VECTORS    the matrix product's register tile
  *   v_set v_load v_store       memory need not be aligned
  *   v_load_some v_store_some   the first `count` lanes, or all of them if there are fewer; the rest load as 0
+ *   v_load_bytes(from, vector)  signed bytes as floats; `vector` is its place in the tile
  *   v_add v_sub v_mul v_div v_min v_max
  *   v_fma(a, b, c)             a * b + c
  *   v_sum v_largest            across the lanes
@@ -38,7 +39,10 @@ static inline vec v_fma_factor(vec a, factors b, int lane, vec c) { return (void
 #include "spectrum.h"
 #include "speech.h"
 #include "cepstra.h"
-#include "network.h"
+#include "layers.h"
+#include "engine.h"
+#include "cleaner.h"
+#include "speaker.h"
 #include "ear.h"
 #include "sameness.h"
 #include "gaussians.h"
@@ -46,6 +50,7 @@ static inline vec v_fma_factor(vec a, factors b, int lane, vec c) { return (void
 const esv_kernels KERNELS = {
     .name = KERNEL_NAME,
     .lanes = LANES,
+    .block = ENGINE_BLOCK,
     .bounded = bounded,
     .find_peaks = find_peaks,
     .dot = dot,
@@ -64,6 +69,7 @@ const esv_kernels KERNELS = {
     .mean_speech = mean_speech,
     .take_logarithms = take_logarithms,
     .measure_sameness = measure_sameness,
+    .clean = clean,
     .embed = embed,
     .make_features = make_features,
     .align = align,

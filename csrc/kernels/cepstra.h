@@ -19,10 +19,12 @@ static inline int next_run(const esv_spectrogram *s, int *first, int most) {
     return count;
 }
 
-/* The rows in pauses stay as they are. */
+/* The rows in pauses stay as they are, unless a cleaner is to hear them. */
 static void take_logarithms(const esv_frontend *frontend, const esv_spectrogram *s, const float *means) {
     ptrdiff_t step = s->step;
-    for (int first = 0, rows; (rows = next_run(s, &first, s->frames)); first += rows) {
+    bool all = frontend->networks.cleaner.layers;
+    for (int first = 0, rows; (rows = all ? s->frames - first : next_run(s, &first, s->frames));
+         first += rows) {
         EACH_VECTOR (band, s->bands) {
             int width = s->bands - band;
             vec mean = v_load_some(means + band, width);

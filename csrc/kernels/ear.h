@@ -3,6 +3,7 @@
  *
  * A step is two frames, and a pair is two steps. Each pair is judged with 0.3 s of context on either side. */
 
+enum { CHANNELS = 16, TAPS = 3 };
 enum { EAR_BLOCK = 8 / TILE_ROWS * TILE_ROWS /* pairs */, EAR_CONTEXTS = 3, EAR_POOLED = 32 };
 enum { EAR_SPAN = 6 /* bands */, EAR_PLACES = ESV_EAR_BANDS / 4, EAR_EDGES = EAR_PLACES / 2 * CHANNELS };
 #define LEAST_VOICE_ODDS -1.f /* as a logarithm: losing a sound of a word costs more than keeping a click */
@@ -59,8 +60,11 @@ static void find_edges(ear_work *w, const float *energies, bool is_first, float 
     }
     vec level = v_set(v_sum(sum) / ESV_EAR_BANDS);
     EACH_VECTOR (band, ESV_EAR_BANDS) v_store(shape + band, v_sub(v_load(w->logs + band), level));
-    convolve(esv_ear_weights + EAR_EDGES_AT, (const float *)w->inputs, ESV_EAR_BANDS + 16, 0, 2, EAR_SPAN,
-             EAR_PLACES, (float *)w->places);
+    esv_product p =
+        packed_product((const float *)w->inputs, 4, EAR_PLACES, EAR_SPAN, CHANNELS, (float *)w->places);
+    p.right = esv_ear_weights + EAR_EDGES_AT, p.start = p.right + TAPS * EAR_SPAN * CHANNELS,
+    p.rectify = true;
+    convolve(&p, TAPS, ESV_EAR_BANDS + 16);
     for (int place = 0; place < EAR_PLACES; place += 2, edges += CHANNELS)
         EACH_VECTOR (c, CHANNELS)
             v_store(edges + c, v_max(v_load(w->places[place] + c), v_load(w->places[place + 1] + c)));

@@ -98,6 +98,12 @@ static inline void v_store_some(float *to, vec a, int count) {
     if (count > 2) to[2] = a[2];
 }
 
+/* Two neighbouring vectors share their load and its first widening. */
+static inline vec v_load_bytes(const int8_t *from, int vector) {
+    int16x8_t both = vmovl_s8(vld1_s8(from - vector % 2 * LANES));
+    return vcvtq_f32_s32(vmovl_s16(vector % 2 ? vget_high_s16(both) : vget_low_s16(both)));
+}
+
 static inline unsigned v_at_least(vec a, vec b) {
     return sum_of_bits(vandq_u32(vcgeq_f32(a, b), (uint32x4_t){1, 2, 4, 8}));
 }

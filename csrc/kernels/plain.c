@@ -15,6 +15,7 @@ static inline vec v_load(const float *from) { return *from; }
 static inline void v_store(float *to, vec a) { *to = a; }
 static inline vec v_load_some(const float *from, int count) { return (void)count, *from; }
 static inline void v_store_some(float *to, vec a, int count) { (void)count, *to = a; }
+static inline vec v_load_bytes(const int8_t *from, int vector) { return (void)vector, *from; }
 static inline vec v_add(vec a, vec b) { return a + b; }
 static inline vec v_sub(vec a, vec b) { return a - b; }
 static inline vec v_mul(vec a, vec b) { return a * b; }

@@ -137,7 +137,8 @@ static esv_levels find_speech(const esv_frontend *frontend, const esv_spectrogra
         over_floor[t] =
             dot(s->rows + t * s->step, inverse + t / ESV_FLOOR_BLOCK * s->bands, s->bands) / (float)s->bands;
         run = over_floor[t] > needed && s->speech[t] ? run + 1 : 0;
-        other = over_floor[t] > needed && !s->speech[t] ? other + 1 : 0;
+        s->others[t] = over_floor[t] > needed && !s->speech[t];
+        other = s->others[t] ? other + 1 : 0;
         levels.others += other == MIN_RUN ? MIN_RUN : other > MIN_RUN;
         s->speech[t] = run >= MIN_RUN;
         if (run == MIN_RUN) memset(s->speech + t - (MIN_RUN - 1), 1, MIN_RUN);

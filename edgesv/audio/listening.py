@@ -18,7 +18,7 @@ from .channels import best_channel
 type Audio = FilePath | BinaryIO | tuple[ArrayLike, float]
 
 MAX_SECONDS = 600
-MAX_RATE = 384_000
+TELEPHONE_RATE, MAX_RATE = 8000, 384_000
 MAX_CHANNELS = 32
 MIN_SPEECH_SECONDS: float = lib.ESV_LEAST_ATTEMPT_MS / 1000
 _BLOCK_FRAMES = 1 << 16
@@ -29,13 +29,12 @@ def is_number(value: object) -> bool:
 
 
 def check_rate(frontend: Frontend, rate: float) -> None:
-    needed = frontend.settings.sample_rate
+    needed = TELEPHONE_RATE if frontend.hears_telephones else frontend.settings.sample_rate
     if not (is_number(rate) and 0 < rate <= MAX_RATE):
         raise AudioError(f"the sample rate must be a number of Hz up to {MAX_RATE}, not {rate!r}")
     if rate < needed:
         raise AudioError(
-            f"{rate:g} Hz audio lacks frequencies that this {needed} Hz model needs; "
-            f"record at {needed} Hz or more"
+            f"{rate:g} Hz audio lacks frequencies that this model needs; record at {needed} Hz or more"
         )
 
 
@@ -58,6 +57,10 @@ class Speech(NamedTuple):
     @property
     def frames(self) -> int:
         return sum(len(segment.features) for segment in self.segments)
+
+    @property
+    def narrow(self) -> bool:
+        return any(segment.struct.narrow for segment in self.segments)
 
     @property
     def features(self) -> Floats:
@@ -120,8 +123,9 @@ class Listener:
     def _feed_channels(self, block: Floats, last: bool = False) -> None:
         channels = block.shape[1]
         if not self._streams:
-            self._streams = [Stream(self._frontend) for _ in range(channels)]
-            if self._rate != (needed := self._frontend.settings.sample_rate):
+            needed = self._frontend.settings.sample_rate
+            self._streams = [Stream(self._frontend, narrow=self._rate < needed) for _ in range(channels)]
+            if self._rate != needed:
                 import soxr
 
                 self._resampler = soxr.ResampleStream(self._rate, needed, channels)

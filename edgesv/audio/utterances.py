@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ..errors import AudioError
 from ..native.binding import Floats, Memory, check, ffi, floats, lib
 from ..native.frontend import Frontend
-from .listening import check_rate
+from .listening import TELEPHONE_RATE, check_rate
 from .sources import Block
 
 LONGEST_SECONDS = 10
@@ -57,7 +58,7 @@ class Utterances:
         check(lib.esv_endpointer_init(self._memory.pointer, *arguments), "endpointer")
         self._heard = bytearray()
         self._source_rate: int | None = None
-        self._resampler: Any = None
+        self._resamplers: list[Any] = []
         self._earlier += self._position
         self._position, self._gap_at = 0, -math.inf  # samples
 
@@ -91,8 +92,8 @@ class Utterances:
         samples = np.ascontiguousarray(block.samples)
         if block.gap:
             self._gap_at = self._position
-        if self._resampler:
-            samples = self._resampler.resample_chunk(samples)
+        for resampler in self._resamplers:
+            samples = resampler.resample_chunk(samples)
         start, done, piece = floats(samples, len(samples)), 0, self._piece
         while done < len(samples):
             rest = len(samples) - done
@@ -124,4 +125,6 @@ class Utterances:
         if rate != self._rate:
             import soxr
 
-            self._resampler = soxr.ResampleStream(rate, self._rate, 1)
+            # By way of a telephone's rate, so that a lower one is heard as it is from a file.
+            rates = [rate, *[TELEPHONE_RATE] * (TELEPHONE_RATE < rate < self._rate), self._rate]
+            self._resamplers = [soxr.ResampleStream(*pair, 1) for pair in pairwise(rates)]

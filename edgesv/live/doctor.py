@@ -94,6 +94,8 @@ def _speech(heard: Speech) -> _Findings:
         yield "warning", EXPLANATIONS[heard.retry_reason]
     elif heard.retry_reason:
         yield "ok", "nobody spoke; speak during this check to have the sample rate and the sound checked too"
+    elif heard.narrow:
+        yield "warning", "the speech is telephone audio, which passes only for people who enrolled with that"
     else:
         yield "ok", f"speech is heard, {heard.snr_db:.0f} dB over the noise"
 

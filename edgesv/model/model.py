@@ -5,7 +5,7 @@ import os
 import zlib
 from collections.abc import Sequence
 from copy import replace
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,8 @@ from ..files import replacing
 from ..native.binding import Floats, check, ffi, lib
 from ..native.frontend import Frontend, frontend_fields, frontend_settings
 from ..native.mixture import Mixture, SvmTrainer
-from ..native.records import fusion_fields
+from ..native.network import Networks, part_of
+from ..native.records import fusion_fields, fusion_of
 from ..native.settings import MODES, FrontendSettings, Fusion, Priors, Threshold
 from ..storage.container import MALFORMED, Container, Kind, Part, pack
 from .systems import DEFAULT_SYSTEM, PAPER_SYSTEMS
@@ -43,7 +44,7 @@ class Model:
     gaussians: Gaussians
     thresholds: dict[str, dict[str, Threshold]]  # by system and mode
     fusion: dict[str, Fusion]  # by mode
-    network: Floats | None = None
+    networks: Networks = field(default_factory=Networks)
     background: bytes = b""  # compressed statistics of other people's utterances, for the SVM systems
 
     @cached_property
@@ -52,7 +53,7 @@ class Model:
 
     @cached_property
     def network_frontend(self) -> Frontend:
-        return Frontend(self.frontend_settings, network=self.network)
+        return Frontend(self.frontend_settings, networks=self.networks)
 
     @cached_property
     def ubm(self) -> Mixture:
@@ -105,14 +106,16 @@ class Model:
         """Those of its file. An export holds them too."""
         fusion = [fusion_fields(self.fusion[mode], self.thresholds[DEFAULT_SYSTEM][mode]) for mode in MODES]
         fields = frontend_fields(self.frontend_settings), len(self.gaussians.weights), fusion
+        settings = ffi.new("esv_model_settings *", fields)
         papers = {
             "priors": asdict(self.priors),
             "thresholds": {name: self.thresholds[name] for name in PAPER_SYSTEMS},
         }
         return {
-            "settings": bytes(ffi.buffer(ffi.new("esv_model_settings *", fields))),
+            "settings": ffi.buffer(settings)[: ffi.offsetof("esv_model_settings", "fusion")],
+            **{mode: ffi.buffer(settings.fusion + index)[:] for index, mode in enumerate(MODES)},
             "mixture": b"".join(array.tobytes() for array in self.gaussians),
-            "network": b"" if self.network is None else self.network.tobytes(),
+            **{tag: part.tobytes() for tag, part in self.networks._asdict().items() if part is not None},
             "papers": json.dumps(papers).encode(),
             "svm": self.background,
         }
@@ -153,7 +156,8 @@ def read_model(file: Container) -> Model:
 def _build(file: Container) -> Model:
     view = ffi.new("esv_model *")
     check(lib.esv_model_read(file.pointer, view), "its layout")
-    frontend, components = frontend_settings(view.settings.frontend), view.settings.components
+    settings = view.settings[0]
+    frontend, components = frontend_settings(settings.frontend), settings.components
     values, papers = file.part("mixture").view(np.float32), json.loads(file.part("papers").tobytes())
     gaussians = Gaussians(values[:components], *values[components:].reshape(2, components, frontend.dims))
     thresholds = {
@@ -161,14 +165,14 @@ def _build(file: Container) -> Model:
         for system in PAPER_SYSTEMS
     }
     fusion, thresholds[DEFAULT_SYSTEM] = {}, {}
-    for mode, own in zip(MODES, view.settings.fusion, strict=True):
-        fusion[mode] = Fusion(tuple(own.weights), *(getattr(own, name) for name in Fusion._fields[1:]))
+    for mode, own in zip(MODES, settings.fusion, strict=True):
+        fusion[mode] = fusion_of(own)
         line = Threshold(*(getattr(own.threshold, name) for name in Threshold._fields))
         thresholds[DEFAULT_SYSTEM][mode] = line.checked()
-    network = file.part("network").view(np.float32) if view.network else None
+    networks = Networks(part_of(view.network[0].cleaner), part_of(view.network[0].speaker))
     priors = Priors(**papers["priors"])
     check_priors(priors, frontend.dims)
-    model = Model(frontend, priors, gaussians, thresholds, fusion, network, file.part("svm").tobytes())
+    model = Model(frontend, priors, gaussians, thresholds, fusion, networks, file.part("svm").tobytes())
     _ = model.network_frontend, model.ubm  # the core checks the rest
     return model
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..audio.listening import Speech
 from ..native.frontend import Frontend
+from ..native.network import Networks
 from ..native.records import AdaptedModel, Records, Take
 from ..native.rules import overlap
 from ..native.settings import Threshold
@@ -71,5 +72,5 @@ class Setup(NamedTuple):
     def stored_model(self) -> bytes:
         """Without the large parts that this system never uses."""
         background = self.model.background if self.parts.uses_svm else b""
-        network = self.model.network if self.parts.uses_network else None
-        return replace(self.model, background=background, network=network).to_bytes()
+        networks = self.model.networks if self.parts.uses_network else Networks()
+        return replace(self.model, background=background, networks=networks).to_bytes()

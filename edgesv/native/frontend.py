@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import AudioError
 from .binding import BEST_KERNEL, KERNELS, REASONS, Floats, Memory, check, ffi, floats, lib
+from .network import Networks
 from .settings import FrontendSettings
 
 EMBEDDING: int = lib.ESV_EMBEDDING
@@ -33,16 +34,29 @@ def frontend_settings(struct: Any) -> FrontendSettings:
 
 class Frontend:
     def __init__(
-        self, settings: FrontendSettings, kernel: str = BEST_KERNEL, network: Floats | None = None
+        self, settings: FrontendSettings, kernel: str = BEST_KERNEL, networks: Networks | None = None
     ) -> None:
         self.settings = settings
-        self._network = ffi.NULL if network is None else floats(network, lib.ESV_NETWORK_WEIGHTS)
+        self._networks = networks = networks or Networks()
+        self.hears_telephones = networks.cleaner is not None
         struct = ffi.new("esv_frontend_settings *", frontend_fields(settings))
         self.memory = memory = Memory(lib.esv_frontend_size(struct))
         check(
-            lib.esv_frontend_init(memory.pointer, memory.size, struct, self._network, KERNELS[kernel]),
+            lib.esv_frontend_init(memory.pointer, memory.size, struct, networks.struct(), KERNELS[kernel]),
             "front end",
         )
+
+    def band_energies(self, samples: Floats) -> Floats:
+        """Of every frame, speech or not."""
+        settings, pointer = self.settings, self.memory.pointer
+        frames = max(0, (len(samples) - settings.frame_length) // settings.frame_shift + 1)
+        padded = np.concatenate([samples, np.zeros(17 * settings.frame_shift + 16)], dtype=np.float32)
+        rows = np.empty((frames + 32, max(settings.bands, settings.dims)), np.float32)
+        work = Memory(lib.esv_stream_size(pointer))
+        lib.esv_band_energies(
+            pointer, floats(padded, len(padded)), len(padded), work.pointer, floats(rows, rows.size)
+        )
+        return rows[:frames, : settings.bands]
 
 
 class Segment(NamedTuple):
@@ -58,13 +72,15 @@ class Segment(NamedTuple):
 class Stream:
     """One recording, at the front end's rate. `segments` gathers its speech."""
 
-    def __init__(self, frontend: Frontend) -> None:
+    def __init__(self, frontend: Frontend, narrow: bool = False) -> None:
         self.segments: list[Segment] = []
         self._frontend = frontend
         self._memory = memory = Memory(lib.esv_stream_size(frontend.memory.pointer))
         self._segment = ffi.new("esv_segment *")
         self._used = ffi.new("size_t *")
         check(lib.esv_stream_init(memory.pointer, memory.size, frontend.memory.pointer), "stream")
+        if narrow:
+            lib.esv_stream_narrow(memory.pointer)
 
     def feed(self, samples: Floats) -> None:
         start, done = floats(samples, len(samples)), 0

@@ -9,16 +9,29 @@ from ..errors import Error
 from .binding import Floats, Memory, check, ffi, floats, lib
 from .frontend import EMBEDDING, Segment
 from .mixture import Mixture
-from .settings import MODES, Fusion, Threshold
+from .settings import MODES, Fusion, Scale, Threshold
 
 MAX_POOLED: int = lib.ESV_MAX_SITE_VOICES
 SHORTLIST: int = lib.ESV_SHORTLIST
-EVIDENCE_TERMS = "network", "mixture", "phrase", "quiet mixture", "quiet phrase"
-TERMS = *EVIDENCE_TERMS, "clarity", "length", "takes", "discount", "own fit", "one"
+TERMS = (
+    *("network", "mixture", "phrase", "quiet mixture", "quiet phrase", "clarity", "length", "takes"),
+    *(
+        "discount",
+        "own fit",
+        "one",
+        "quiet network",
+        "quiet",
+        "mismatch",
+        "clarity squared",
+        "voices",
+        "learnt",
+        "unpooled",
+    ),
+)
 EVIDENCE = np.dtype(
     [
         *[("score", "f4"), ("veto", "i4"), ("terms", "f4", len(TERMS))],
-        *[("handicap", "f4"), ("drowned", "i4"), ("teaches", "i4")],
+        *[("handicap", "f4"), ("excuse", "i4"), ("teaches", "i4")],
     ]
 )
 type Evidence = np.ndarray[Any, np.dtype[np.void]]
@@ -38,6 +51,12 @@ def direction(person: bytes) -> Floats:
 def fusion_fields(fusion: Fusion, threshold: Threshold) -> dict[str, object]:
     """Those of an `esv_fusion`."""
     return fusion._asdict() | {"threshold": threshold}
+
+
+def fusion_of(struct: Any) -> Fusion:
+    wide, narrow, *others = (getattr(struct, name) for name in Fusion._fields)
+    scales = [Scale(*(tuple(getattr(own, name)) for name in Scale._fields)) for own in (wide, narrow)]
+    return Fusion(scales[0], scales[1], *others)
 
 
 class Take:

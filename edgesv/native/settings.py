@@ -55,14 +55,26 @@ class Priors:
     svm_cost: float = field(default=100, metadata={"help": "cost of an SVM's margin error"})
 
 
+class Scale(NamedTuple):
+    """An `esv_scale`: how one band of audio is scored."""
+
+    weights: tuple[float, ...]
+    least_phrase: tuple[float, ...]
+    least_word: tuple[float, ...]
+    most_misplaced: tuple[float, ...]
+
+
 class Fusion(NamedTuple):
     """The default system's settings for one mode: an `esv_fusion` in the core, less its threshold."""
 
-    weights: tuple[float, ...]
+    wide: Scale
+    narrow: Scale
     person_prior: float
     ubm_prior: float
-    least_phrase: float
     least_belonging: float
+    usual_sameness: float
+    handicap: float
+    noisier_share: float
 
 
 class Threshold(NamedTuple):

@@ -8,6 +8,7 @@ EXPLANATIONS = {
     "too_little_speech": "there is too little speech",
     "not_speech": "the sound is not speech",
     "narrow_band": "the upper frequencies are missing, as in telephone audio or an upsampled recording",
+    "wide_band": "this person enrolled with telephone audio, and this is not; use the same line",
     "wrong_rate": "the speech is far too slow or too fast; check the sample rate and the number of channels",
     "distorted": "the sound is unlike speech from a working microphone; look for a whine, music or dropouts, "
     "and check the sample rate and format",

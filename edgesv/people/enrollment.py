@@ -22,6 +22,8 @@ _REFUSALS = {
     "too_few_takes": "enrolment needs {needed} and got {count}; {advice}",
     "too_little_speech": "enrolment needs {least:g} s of speech and got {seconds:.2f} s; {advice}",
     "distorted": "{take}: " + EXPLANATIONS["distorted"],
+    "narrow_band": "{take} is telephone audio, unlike {others}; use one line for them all",
+    "wide_band": "{take} is not telephone audio, unlike {others}; use one line for them all",
     "duplicate_take": "{take} is enrolled already",
     "different_voice": "compared with {others}, {take} sounds like another voice, or is too unclear to match",
     "wrong_phrase": "compared with {others}, {take} does not say the same phrase; to enrol any speech, "

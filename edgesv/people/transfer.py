@@ -107,7 +107,9 @@ class _Export:
         check(lib.esv_export_check(door, file.size("door"), listed, len(listed)), "its settings")
         if roster["system"] not in SYSTEMS:
             raise Error("its system is unknown")
-        model = pack(MODEL, {tag: file.part(tag) for tag in file.places if tag not in _OWN_TAGS})
+        model = pack(
+            MODEL, {tag: file.part(tag) for tag in file.places if tag not in _OWN_TAGS}, file.version
+        )
         self.setup = Setup(parse_model(model, "it"), MODES[door.mode], roster["system"], door.threshold_shift)
         *names, _ = listed.decode().split("\0")
         self._print_bytes = len(Records(self.setup.model.ubm).nobody) if self.setup.parts.uses_network else 0

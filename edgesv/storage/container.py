@@ -17,6 +17,8 @@ type Part = bytes | bytearray | memoryview
 # What using a part can raise when its checksum is right and its contents are not.
 MALFORMED = Error, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
+VERSION: int = lib.ESV_FILE_VERSION
+
 _HEADER_BYTES = ffi.sizeof("esv_file_header")
 _BLOCK_BYTES = 1 << 18
 
@@ -77,6 +79,7 @@ class Archive:
             except BaseException:
                 file.close()
                 raise
+        self.version: int = header.version
         self.places = _places(header)
 
     def close(self) -> None:
@@ -101,7 +104,9 @@ def check_target(path: Path, kind: Kind) -> None:
         raise kind.error(f"{os.fspath(path)!r} exists and is not an edgesv {kind.noun}; choose another name")
 
 
-def write(file: BinaryIO, kind: Kind, parts: Mapping[str, Part | Iterator[Part]]) -> None:
+def write(
+    file: BinaryIO, kind: Kind, parts: Mapping[str, Part | Iterator[Part]], version: int = VERSION
+) -> None:
     """Into an empty file that can be read too. A part may come in pieces. Empty ones are left out."""
     present = {tag: part for tag, part in parts.items() if part}
     file.write(bytes(_HEADER_BYTES + len(present) * ffi.sizeof("esv_file_entry")))
@@ -116,13 +121,13 @@ def write(file: BinaryIO, kind: Kind, parts: Mapping[str, Part | Iterator[Part]]
         raise _too_large(kind, f"the {kind.noun}")
     file.seek(_HEADER_BYTES)
     file.write(ffi.buffer(ffi.new("esv_file_entry[]", entries)))
-    fields = kind.magic, lib.ESV_FILE_VERSION, len(entries), size, list(_checksum(file, len(entries)))
+    fields = kind.magic, version, len(entries), size, list(_checksum(file, len(entries)))
     file.seek(0)
     file.write(ffi.buffer(ffi.new("esv_file_header *", fields)))
 
 
-def pack(kind: Kind, parts: Mapping[str, Part]) -> bytes:
-    write(file := io.BytesIO(), kind, parts)
+def pack(kind: Kind, parts: Mapping[str, Part], version: int = VERSION) -> bytes:
+    write(file := io.BytesIO(), kind, parts, version)
     return file.getvalue()
 
 
@@ -152,7 +157,7 @@ def _check_header(header: bytes, size: int, kind: Kind, source: str) -> None:
     claimed = ffi.new("uint64_t *")
     status = lib.esv_file_size(header, len(header), kind.magic, claimed)
     if status == lib.ESV_NEWER:
-        raise kind.error(f"{source} has a later format than {lib.ESV_FILE_VERSION}, and needs a newer edgesv")
+        raise kind.error(f"{source} has a later format than {VERSION}, and needs a newer edgesv")
     if not header.startswith(kind.magic):
         raise kind.error(f"{source} is not an edgesv {kind.noun}")
     if status or claimed[0] != size:

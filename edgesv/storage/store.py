@@ -10,7 +10,7 @@ from ..errors import DamageError, StoreError
 from ..native.binding import Bytes, aligned_bytes
 from .database import Database, is_empty
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHARED = ""  # owns the records that belong to no one person; no name is empty
 AUDIT_LINES = 10_000
 STORE_ID, BACKUP_ID = b"ESV1", b"ESVB"  # SQLite's application ids

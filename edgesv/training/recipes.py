@@ -3,6 +3,7 @@
 from copy import replace
 from dataclasses import dataclass
 
+from ..model.model import MAX_BACKGROUND
 from ..native.settings import FrontendSettings, Priors
 
 
@@ -12,6 +13,7 @@ class Recipe:
     frontend: FrontendSettings
     priors: Priors
     variance_floor: float = 0.01  # as a share of a feature's overall variance
+    background: int = MAX_BACKGROUND  # utterances that are kept for the SVM systems
 
 
 _PAPER_PRIORS = Priors(person_prior=0.5, ubm_prior=0.003, fmaplr_prior=1e5, fmaplr_blocks=1)
@@ -20,7 +22,7 @@ _PAPER_FRONTEND = FrontendSettings(exponent=0, speech_margin_db=6, speech_range_
 _8_KHZ = replace(_PAPER_FRONTEND, sample_rate=8000, frame_length=200, frame_shift=80, high_hz=3800)
 
 RECIPES = {
-    "default": Recipe(128, FrontendSettings(), Priors()),
+    "default": Recipe(128, FrontendSettings(), Priors(), background=360),
     "sequential": Recipe(256, replace(_8_KHZ, bands=32, cepstra=16), _PAPER_PRIORS, variance_floor=0.3),
     "sparse-svm": Recipe(
         128,

@@ -21,7 +21,7 @@ from ..model.model import Model
 from ..model.setup import Setup
 from ..model.systems import SYSTEM_NAMES
 from ..native.frontend import frontend_fields
-from ..native.settings import MODES, Threshold
+from ..native.settings import MODES, Scale, Threshold
 from .simulation import RATE, SimulatedDoor
 
 _DOORS = 12
@@ -42,11 +42,11 @@ def with_estimated_thresholds(model: Model, bundled: Model) -> Model:
         list(frontend_fields(one.frontend_settings).values()) for one in (model, bundled)
     )
     if np.allclose(own_fields, bundled_fields):
-        model = replace(model, network=bundled.network, fusion=bundled.fusion)
+        model = replace(model, networks=bundled.networks, fusion=bundled.fusion)
     else:
         # Without a network nothing tells that two names share a voice, so the mixture must not adapt to them.
         fusion = {
-            mode: own._replace(weights=(0, *own.weights[1:]), ubm_prior=0, least_belonging=-1e6)
+            mode: own._replace(wide=_without_network(own.wide), ubm_prior=0, least_belonging=-1e6)
             for mode, own in bundled.fusion.items()
         }
         model = replace(model, fusion=fusion)
@@ -62,6 +62,10 @@ def with_estimated_thresholds(model: Model, bundled: Model) -> Model:
                 trials = _rehearse(setup, doors)
             thresholds[name][mode] = _place_threshold(setup, trials)
     return replace(model, thresholds=thresholds)
+
+
+def _without_network(scale: Scale) -> Scale:
+    return scale._replace(weights=(0, *scale.weights[1:]))
 
 
 def _place_threshold(setup: Setup, trials: Trials) -> Threshold:

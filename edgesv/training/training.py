@@ -11,7 +11,7 @@ import numpy as np
 
 from ..audio.folders import speakers_in
 from ..errors import Error
-from ..model.model import MAX_BACKGROUND, Model, check_priors, load_model
+from ..model.model import Model, check_priors, load_model
 from ..native.frontend import Frontend
 from .corpus import UTTERANCE_FRAMES, Corpus
 from .em import MIN_FRAMES_PER_COMPONENT, fit_ubm
@@ -72,7 +72,7 @@ def _fit(
         )
     gaussians, log_likelihood = fit_ubm(corpus, recipe, random)
     model = Model(recipe.frontend, recipe.priors, gaussians, {}, {})
-    clips = _background_clips(corpus, random)
+    clips = _background_clips(corpus, random)[: recipe.background]
     model = model.with_background([model.ubm.align(corpus.read(clip)).stats() for clip in clips])
     eer_by_tau: dict[float, float] = {}
     if auto_tau:
@@ -86,4 +86,4 @@ def _background_clips(corpus: Corpus, random: np.random.Generator) -> list[range
     """Everyone's first recording before anyone's second, so that the background has many voices."""
     turns = [(turn, random.random(), clip) for clips in corpus.speakers for turn, clip in enumerate(clips)]
     turns.sort(key=lambda entry: entry[:2])
-    return [clip[:UTTERANCE_FRAMES] for *_, clip in turns[:MAX_BACKGROUND]]
+    return [clip[:UTTERANCE_FRAMES] for *_, clip in turns]

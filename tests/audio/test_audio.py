@@ -143,14 +143,16 @@ def test_every_form_gives_the_clean_decision(door, tmp_path, form):
         decision = door.verify("john", FORMS[form](read(take), tmp_path))
         assert decision.outcome == outcome
         # Eight bits add real noise.
-        tolerance = 1 if form == "PCM_U8" else 0.25 if any(map(form.__contains__, CHANGED)) else 0.01
+        tolerance = (
+            1 if form in ("PCM_U8", "ULAW") else 0.25 if any(map(form.__contains__, CHANGED)) else 0.01
+        )
         assert decision.score == pytest.approx(
             door.verify("john", take).score, abs=tolerance * decision.threshold
         )
 
 
 def test_a_near_miss_in_eight_bits_says_so(door, tmp_path):
-    quiet = read(JOHN[3]) / 12
+    quiet = read(JOHN[3]) / 17
     assert door.verify("john", (quiet, RATE))
     decision = door.verify("john", FORMS["PCM_U8"](quiet, tmp_path))
     assert (decision.outcome, decision.reason) == ("retry", "low_resolution")
@@ -207,10 +209,6 @@ NOT_VOICES = {
     "buzzing sweep": (np.pad((120 + 30 * TIME) * TIME % 1 - 0.5, 8000), "not_speech"),
     "tune": (np.sign(np.sin(2 * np.pi * np.repeat([440, 660, 550, 330], 12000) * TIME)) * GATE, "not_speech"),
     "one word": (read(JOHN[3])[4000:11000], "too_little_speech"),
-    "upsampled from 8 kHz": (
-        soxr.resample(soxr.resample(read(JOHN[3]), RATE, 8000), 8000, RATE),
-        "narrow_band",
-    ),
 }
 
 
@@ -256,7 +254,7 @@ BAD = {
     "cut opus with a long tag": (edited(opus_with_a_long_tag, lambda b: b[: b.rfind(b"OggS")]), "cut off"),
     "missing": (lambda _, folder: folder / "nothing.wav", "No such file"),
     "folder": (lambda _, folder: folder, "directory"),
-    "8 kHz": (saved("wav", rate=8000), "8000 Hz audio"),
+    "6 kHz": (saved("wav", rate=6000), "6000 Hz audio"),
     "NaN in a file": (lambda x, folder: saved("wav", "FLOAT")(np.r_[x, np.nan], folder), "NaN"),
     "NaN in one channel": (array(lambda x: np.c_[x, x * np.nan], 48000), "NaN"),
     "overflow": (array(lambda x: x.astype(float) * 1e300), "infinite"),

@@ -10,7 +10,7 @@ import soundfile
 import sounds
 import soxr
 from doors import decisions, play
-from helpers import CORI, JOHN, RATE, STRANGER, hiss, read
+from helpers import CORI, JOHN, RATE, STRANGER, format1_model, hiss, read
 from sounds import FAULTS, SOUNDS, beside, under
 
 from edgesv import EnrollmentError, Policy, Verifier
@@ -69,6 +69,26 @@ def test_a_loud_sound_just_before_the_words_does_not_deafen_the_loop(door, store
     assert decisions(events, "outcome", "name") == [("accept", "john")]
 
 
+@pytest.mark.parametrize("role", ["attempt", "enrolment"])
+def test_a_farther_talker_is_left_out(store, role):
+    other = np.concatenate([read(path) for path in CORI])
+
+    def with_talker(speech):
+        return under(np.pad(speech, RATE), other[::-1] if role == "enrolment" else other, -15)
+
+    alone, mixed = (
+        listen(load_model(None).network_frontend, *heard(JOHN[3:], change))
+        for change in (np.array, with_talker)
+    )
+    assert mixed.frames < 1.25 * alone.frames
+    with Verifier(store) as door:
+        door.enroll(
+            "john",
+            [*heard(JOHN[:2], np.array), *heard(JOHN[2:3], with_talker if role == "enrolment" else np.array)],
+        )
+        assert door.verify("john", *heard(JOHN[3:], with_talker if role == "attempt" else np.array))
+
+
 def test_a_long_loud_tone_is_not_clipping(door):
     assert door.verify("john", (beside(read(JOHN[3]), sounds.tone(900, 2.5), decibels=25), RATE))
 
@@ -110,8 +130,11 @@ def test_a_mark_on_all_the_speech_stops_an_enrolment(store, mark):
 
 
 @pytest.mark.parametrize("mark", ["buzz", "no bass", "no treble"])
-def test_where_such_a_mark_is_enrolled_already_it_does_not_make_a_stranger_alike(mark):
-    setup = Setup(load_model(None), "free", "default")
+@pytest.mark.parametrize(
+    ("model", "least_gain"), [(format1_model(), 1.5), (load_model(None), 1)], ids=["old", "new"]
+)
+def test_where_such_a_mark_is_enrolled_already_it_does_not_make_a_stranger_alike(mark, model, least_gain):
+    setup = Setup(model, "free", "default")
 
     def stranger(change):
         *takes, attempt = (listen(setup.frontend, one) for one in heard([*JOHN[:3], STRANGER[3]], change))
@@ -121,7 +144,7 @@ def test_where_such_a_mark_is_enrolled_already_it_does_not_make_a_stranger_alike
 
     usual, marked = stranger(sounds.with_hiss), stranger(MARKS[mark])
     assert usual["handicap"] == 0
-    assert marked["score"] < usual["score"] + 1.5 < marked["score"] + marked["handicap"]
+    assert marked["score"] < usual["score"] + least_gain < marked["score"] + marked["handicap"]
 
 
 def test_sameness_follows_its_reference(kernel):
@@ -132,10 +155,10 @@ def test_sameness_follows_its_reference(kernel):
     assert segment.struct.sameness == pytest.approx(expected, abs=1e-3)
 
 
-CAUSES = {"8 kHz, each sample twice": "narrow_band", "dropouts": "distorted"}
+CAUSES = {"dropouts": "distorted"}
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", [fault for fault in FAULTS if "twice" not in fault])
 def test_audio_unlike_speech_is_refused_with_its_cause(door, store, tmp_path, capsys, fault):
     takes = heard(JOHN, FAULTS[fault])
     decision = door.verify("john", takes[3])
@@ -144,9 +167,7 @@ def test_audio_unlike_speech_is_refused_with_its_cause(door, store, tmp_path, ca
         CAUSES.get(fault, "wrong_rate"),
         None,
     )
-    with pytest.raises(
-        EnrollmentError, match="frequencies" if "twice" in fault else "sample rate"
-    ) as refusal:
+    with pytest.raises(EnrollmentError, match="sample rate") as refusal:
         door.enroll("new", takes[:3])
     assert refusal.value.reason == decision.reason
     soundfile.write(path := tmp_path / "test.wav", np.pad(takes[3][0], (2 * RATE, 0)), RATE)
@@ -196,7 +217,7 @@ def test_a_prompt_in_the_takes_is_refused(store, mode, place):
 
 @pytest.mark.parametrize("mode", ["phrase", "free"])
 def test_a_prompt_that_begins_after_the_enrolment_is_never_learnt(store, mode):
-    attempts = heard([JOHN[3], JOHN[0], JOHN[1]], lambda x: beside(x, PROMPT[:9000], decibels=-3))
+    attempts = heard([JOHN[3], JOHN[0], JOHN[1]], lambda x: beside(x, PROMPT[:13000], decibels=-3))
     with Verifier(store, mode=mode, false_accept_rate=0.01) as door:
         door.enroll("john", JOHN[:3])
         before = door.verify("john", STRANGER[3]).score

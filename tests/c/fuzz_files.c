@@ -1,5 +1,5 @@
 /* Damages an export, which holds a model too, and takes it as far as a verdict. Every block has its exact
- * size, so that the sanitizers see any overrun. tools/damage.py runs it: fuzz_files EXPORT CASES. */
+ * size, so that the sanitizers see any overrun. tools/damage.py runs it: fuzz_files EXPORT CASES FLOATS. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,8 +10,10 @@ enum { FRAMES = 40 };
 typedef enum { BAD_FILE, BAD_MODEL, BAD_EXPORT, BAD_RECORD, JUDGED, STAGES } stage;
 
 static uint64_t random_state = 1;
-static void *blocks[8];
-static int block_count;
+static void *blocks[12];
+static int block_count, networks_run;
+static float samples[20000];
+static size_t sample_count;
 
 static void *memory(size_t bytes) { return blocks[block_count++] = calloc(1, bytes); }
 
@@ -40,7 +42,19 @@ static stage judge(const esv_gmm *ubm, int32_t dims, const esv_export *view) {
     return JUDGED;
 }
 
-static stage use(const void *file, size_t size) {
+/* Runs the networks, whose layers may have passed their check in a changed form. */
+static void listen(const esv_frontend *frontend) {
+    esv_stream *stream = memory(esv_stream_size(frontend));
+    esv_segment segment;
+    size_t used;
+    if (esv_stream_init(stream, esv_stream_size(frontend), frontend)) abort();
+    for (size_t done = 0; done < sample_count; done += used)
+        if (esv_stream_feed(stream, samples + done, sample_count - done, &used, &segment)) abort();
+    if (esv_stream_finish(stream, &segment)) abort();
+    networks_run += segment.frames > 0;
+}
+
+static stage use(const void *file, size_t size, int networks_changed) {
     esv_model model;
     esv_export view;
     if (esv_file_check(file, size, "ESVEXPRT")) return BAD_FILE;
@@ -50,9 +64,11 @@ static stage use(const void *file, size_t size) {
     size_t gmm_bytes = esv_gmm_size(components, dims), frontend_bytes = esv_frontend_size(settings);
     esv_gmm *ubm = memory(gmm_bytes);
     esv_kernel kernel = esv_best_kernel();
-    if (esv_frontend_init(memory(frontend_bytes), frontend_bytes, settings, model.network, kernel) ||
+    esv_frontend *frontend = memory(frontend_bytes);
+    if (esv_frontend_init(frontend, frontend_bytes, settings, model.network, kernel) ||
         esv_gmm_init(ubm, gmm_bytes, components, dims, model.weights, model.means, model.variances, kernel))
         return BAD_MODEL;
+    if (networks_changed) listen(frontend);
     if (esv_export_read(file, ubm, &view)) return BAD_EXPORT;
     for (int32_t i = 0; i < view.count; i++)
         if (strlen(esv_export_name(&view, i)) >= size) abort();
@@ -74,6 +90,14 @@ static void damage(unsigned char *file, size_t size, const esv_file_header *whol
         memcpy(file + at / 4 * 4, words + word, 4);
 }
 
+static int layers_differ(const unsigned char *file, const void *whole) {
+    size_t size, list = (ESV_MAX_LAYERS + 1) * sizeof(esv_layer);
+    const char *parts[] = {esv_file_part(whole, "cleaner", &size), esv_file_part(whole, "speaker", &size)};
+    for (int i = 0; i < 2; i++)
+        if (parts[i] && memcmp(parts[i], file + (parts[i] - (const char *)whole), list)) return 1;
+    return 0;
+}
+
 static void reseal(unsigned char *file, size_t size) {
     if (size < sizeof(esv_file_header)) return;
     esv_file_header *header = (esv_file_header *)file;
@@ -85,8 +109,11 @@ static void reseal(unsigned char *file, size_t size) {
 
 int main(int count, char **arguments) {
     static uint64_t whole[1 << 19];
-    FILE *source = count == 3 ? fopen(arguments[1], "rb") : NULL;
-    if (!source) return 2;
+    FILE *source = count == 4 ? fopen(arguments[1], "rb") : NULL,
+         *speech = source ? fopen(arguments[3], "rb") : NULL;
+    if (!speech) return 2;
+    sample_count = fread(samples, sizeof(float), sizeof samples / sizeof(float), speech);
+    fclose(speech);
     size_t whole_size = fread(whole, 1, sizeof whole, source);
     fclose(source);
     int reached[STAGES] = {0}, cases = atoi(arguments[2]);
@@ -97,12 +124,14 @@ int main(int count, char **arguments) {
         for (size_t hits = i ? 1 + below(3) : 0; hits; hits--) damage(file, size, (esv_file_header *)whole);
         int intact = size == whole_size && !memcmp(file, whole, size);
         if (sealed) reseal(file, size);
-        stage found = use(file, size);
+        stage found = use(file, size, size == whole_size && (!i || layers_differ(file, whole)));
         if (intact ? found != JUDGED : !sealed && found != BAD_FILE) return printf("case %d FAILED\n", i), 1;
         reached[found]++;
         while (block_count) free(blocks[--block_count]);
     }
-    printf("C, under ASan     refused as a file %d, model %d, export %d, record %d; judged %d\n",
-           reached[BAD_FILE], reached[BAD_MODEL], reached[BAD_EXPORT], reached[BAD_RECORD], reached[JUDGED]);
-    return 0;
+    printf(
+        "C, under ASan     refused as a file %d, model %d, export %d, record %d; judged %d; layers run %d\n",
+        reached[BAD_FILE], reached[BAD_MODEL], reached[BAD_EXPORT], reached[BAD_RECORD], reached[JUDGED],
+        networks_run);
+    return !networks_run;
 }

@@ -95,11 +95,49 @@ esv_frontend_settings settings_for(int length, int shift, int bands, int cepstra
                                    .segment_frames = 301};
 }
 
-esv_frontend *new_frontend(const esv_frontend_settings *settings, const float *network, esv_kernel kernel) {
+esv_frontend *new_frontend(const esv_frontend_settings *settings, const esv_networks *networks,
+                           esv_kernel kernel) {
     size_t size = esv_frontend_size(settings);
     esv_frontend *frontend = memory(size);
-    CHECK(!esv_frontend_init(frontend, size, settings, network, kernel));
+    CHECK(!esv_frontend_init(frontend, size, settings, networks, kernel));
     return frontend;
+}
+
+static esv_network random_network(const esv_layer *shapes, int count) {
+    esv_layer *layers = zeros((ESV_MAX_LAYERS + 1) * sizeof *layers);
+    uint32_t size = 0;
+    for (int i = 0; i < count; i++) {
+        esv_layer *l = memcpy(layers + i, shapes + i, sizeof *l);
+        l->matrix = size,
+        l->bias = size += (uint32_t)(l->taps * l->span * l->channels * l->outputs * l->bits / 8);
+        l->vector = size += 4 * (uint32_t)l->outputs, size += 4 * (uint32_t)l->outputs;
+    }
+    float *weights = random_floats((int)size / 4, -0.12f, 0.12f); /* as bytes, they are random too */
+    for (const esv_layer *l = layers; l->kind; l++)
+        for (int i = 0; i < l->outputs && l->bits == 8; i++) weights[l->vector / 4 + (uint32_t)i] /= 100;
+    return (esv_network){layers, weights, size};
+}
+
+#define LAYER(kind, taps, stride, dilation, bands, channels, span, outputs, residual, bits)                  \
+    {                                                                                                        \
+        kind, taps, stride, dilation, bands, channels, span, 1 + span / 5, outputs, outputs < 192, residual, \
+            bits, 0, 0, 0, 0                                                                                 \
+    }
+
+esv_networks random_networks(void) {
+    static const esv_layer cleaner[] = {LAYER(ESV_CONVOLUTION, 1, 1, 1, 1, 320, 1, 16, 0, 8),
+                                        LAYER(ESV_CONVOLUTION, 3, 1, 9, 1, 16, 1, 16, 1, 8),
+                                        LAYER(ESV_CONVOLUTION, 1, 1, 1, 1, 16, 1, 336, 0, 32)};
+    static const esv_layer speaker[] = {LAYER(ESV_CONVOLUTION, 3, 2, 1, 64, 1, 5, 16, 0, 32),
+                                        LAYER(ESV_CONVOLUTION, 3, 1, 1, 32, 16, 3, 16, 1, 32),
+                                        LAYER(ESV_CONVOLUTION, 3, 2, 1, 1, 512, 1, 64, 0, 8),
+                                        LAYER(ESV_CONVOLUTION, 3, 1, 2, 1, 64, 1, 64, 1, 32),
+                                        LAYER(ESV_POOLING, 1, 1, 1, 1, 64, 1, 16, 0, 32),
+                                        LAYER(ESV_CONVOLUTION, 1, 1, 1, 1, 128, 1, 192, 0, 32)};
+    esv_networks networks = {random_network(cleaner, 3), random_network(speaker, 6)};
+    float *last = (float *)networks.cleaner.weights + networks.cleaner.layers[2].bias / 4;
+    for (int i = 256; i < 324; i++) last[i] = 9;
+    return networks;
 }
 
 /* An argument names the kernel that must be the best one here. */

@@ -28,7 +28,10 @@ int close_to(const float *a, const float *b, int count, float tolerance);
  * formants' course and `take` the pitch's. It is silent from `pause_from` to `pause_to`. */
 float *babble(int count, uint32_t phrase, uint32_t take, int pause_from, int pause_to);
 esv_frontend_settings settings_for(int length, int shift, int bands, int cepstra);
-esv_frontend *new_frontend(const esv_frontend_settings *settings, const float *network, esv_kernel kernel);
+esv_frontend *new_frontend(const esv_frontend_settings *settings, const esv_networks *networks,
+                           esv_kernel kernel);
+/* With a layer of each kind. The cleaner keeps every frame, and most of what it hears. */
+esv_networks random_networks(void);
 
 void test_parts(esv_kernel kernel);
 void test_door(esv_kernel kernel);

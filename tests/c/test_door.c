@@ -3,12 +3,12 @@
 
 enum { COMPONENTS = 19, CEPSTRA = 27, DIMS = 2 * CEPSTRA, PHRASE = 3 * RATE / 2, CROWD = 11 };
 
-static const esv_fusion FUSION = {.weights = {1, 1, 1},
+static const esv_fusion FUSION = {.wide = {{1, 1, 1}, {0.5f, 0.6f}, {0.19f, 0.24f}, {0.21f, 0.21f}},
                                   .threshold = {1, 0.1f, 0.05f},
                                   .person_prior = 0.15f,
                                   .ubm_prior = 0.04f,
-                                  .least_phrase = 0.5f,
-                                  .least_belonging = 0};
+                                  .usual_sameness = 0.15f,
+                                  .noisier_share = 1};
 
 typedef struct {
     esv_frontend *frontend;
@@ -17,11 +17,14 @@ typedef struct {
     void *work;
 } rig;
 
-static rig new_rig(esv_kernel kernel, float speech_margin_db) {
+static rig new_rig(esv_kernel kernel, float speech_margin_db, int cleans) {
     seed(3);
     esv_frontend_settings settings = settings_for(400, 160, ESV_NETWORK_BANDS, CEPSTRA);
     settings.speech_margin_db = speech_margin_db;
-    rig r = {.frontend = new_frontend(&settings, random_floats(ESV_NETWORK_WEIGHTS, -0.12f, 0.12f), kernel)};
+    settings.high_hz = 7600;
+    esv_networks networks = random_networks();
+    if (!cleans) networks.cleaner.layers = NULL;
+    rig r = {.frontend = new_frontend(&settings, &networks, kernel)};
     float *weights = random_floats(COMPONENTS, 0.1f, 1),
           *means = random_floats(COMPONENTS * DIMS, -0.5f, 0.5f);
     size_t size = esv_gmm_size(COMPONENTS, DIMS);
@@ -77,7 +80,7 @@ static esv_evidence compare(const rig *r, const esv_door *door, const esv_take *
 /* Lengths around the edges of the network's blocks and tiles. */
 static void test_network(esv_kernel kernel) {
     static const int frames[] = {1, 2, 3, 13, 48, 49, 50, 51, 52, 97, 99};
-    rig own = new_rig(kernel, 0), plain = new_rig(ESV_PLAIN, 0);
+    rig own = new_rig(kernel, 0, 0), plain = new_rig(ESV_PLAIN, 0, 0);
     const float *samples = babble(PHRASE, 1, 2, 0, 0);
     for (size_t i = 0; i < sizeof frames / sizeof *frames; i++) {
         esv_segment found, expected;
@@ -90,11 +93,27 @@ static void test_network(esv_kernel kernel) {
     }
     esv_frontend_settings settings = settings_for(400, 160, ESV_NETWORK_BANDS, CEPSTRA);
     size_t size = esv_frontend_size(&settings);
-    float *network = zeros(ESV_NETWORK_WEIGHTS * sizeof(float));
-    network[ESV_NETWORK_WEIGHTS - 1] = NAN;
-    CHECK(esv_frontend_init(own.frontend, size, &settings, network, kernel) == ESV_NOT_FINITE);
+    esv_networks networks = random_networks();
+    CHECK(esv_frontend_init(own.frontend, size, &settings, &networks, kernel) == ESV_INVALID); /* its bands */
+    networks.cleaner.layers = NULL;
+    *(float *)networks.speaker.weights = NAN;
+    CHECK(esv_frontend_init(own.frontend, size, &settings, &networks, kernel) == ESV_NOT_FINITE);
     settings.bands--;
-    CHECK(esv_frontend_init(own.frontend, size, &settings, network, kernel) == ESV_INVALID);
+    CHECK(esv_frontend_init(own.frontend, size, &settings, &networks, kernel) == ESV_INVALID);
+    free_all();
+}
+
+static void test_cleaner(esv_kernel kernel) {
+    rig own = new_rig(kernel, 8, 1), plain = new_rig(ESV_PLAIN, 8, 1);
+    const float *samples = babble(PHRASE, 1, 2, 0, 0);
+    for (size_t count = PHRASE - 3 * 160; count <= PHRASE; count += 160) {
+        esv_segment found, expected;
+        hear(&own, samples, count, &found);
+        hear(&plain, samples, count, &expected);
+        CHECK(found.frames > 100 && found.frames == expected.frames &&
+              fabsf(found.clarity - expected.clarity) < 1e-3f);
+        CHECK(close_to(found.features, expected.features, expected.frames * DIMS, 5e-3f));
+    }
     free_all();
 }
 
@@ -128,7 +147,7 @@ static void check_damage(const rig *r, const esv_door *door, const esv_take *tak
 
 /* Returns the terms of a true trial. */
 static float *run_door(esv_kernel kernel) {
-    rig r = new_rig(kernel, 8);
+    rig r = new_rig(kernel, 8, 0);
     size_t person_size = esv_person_size(r.ubm);
     esv_person *ana = enrol(&r, 1, 5), *ben = enrol(&r, 777777, 1);
     esv_site *site = zeros(esv_site_size(r.ubm));
@@ -200,6 +219,7 @@ static void test_verdicts(void) {
 void test_door(esv_kernel kernel) {
     test_verdicts();
     test_network(kernel);
+    test_cleaner(kernel);
     static float plain[ESV_TERM_COUNT]; /* the plain kernel comes first */
     const float *terms = run_door(kernel);
     if (kernel == ESV_PLAIN)

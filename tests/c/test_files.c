@@ -1,7 +1,7 @@
 /* Models and exports: whatever is cut off or changed is refused, without a read past the end. */
 #include "harness.h"
 
-enum { PARTS = 6, PEOPLE = 2, DIMS = 4 };
+enum { PARTS = 8, PEOPLE = 2, DIMS = 4 };
 
 typedef struct {
     const char *tag;
@@ -46,7 +46,9 @@ void test_files(void) {
     float *ones = random_floats(1 + 2 * DIMS, 1, 1);
     esv_gmm *ubm = memory(esv_gmm_size(1, DIMS));
     CHECK(!esv_gmm_init(ubm, esv_gmm_size(1, DIMS), 1, DIMS, ones, ones, ones, ESV_PLAIN));
-    part parts[PARTS] = {{"settings", &settings, sizeof settings},
+    part parts[PARTS] = {{"settings", &settings, offsetof(esv_model_settings, fusion)},
+                         {"phrase", settings.fusion, sizeof(esv_fusion)},
+                         {"free", settings.fusion, sizeof(esv_fusion)},
                          {"mixture", ones, (1 + 2 * DIMS) * sizeof(float)},
                          {"door", &door, sizeof door},
                          {"site", zeros(esv_site_size(ubm)), esv_site_size(ubm)},

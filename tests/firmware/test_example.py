@@ -13,6 +13,7 @@ from helpers import CORI, JOHN, RATE, STRANGER, hiss
 
 import edgesv
 from edgesv.model.model import load_model
+from edgesv.native.network import Networks
 
 DECISIONS = [
     *(f"verify cori {name}" for name in ("c3", "j3", "s3", "hiss", "words", "clip", "bit", "long")),
@@ -88,7 +89,7 @@ def test_whom_it_enrols_opens_in_python(example, door, tmp_path):
 def test_without_a_network_everyone_is_compared(example, tmp_path):
     model = load_model(None)
     fusion = {mode: own._replace(least_belonging=-1e3) for mode, own in model.fusion.items()}
-    replace(model, network=None, fusion=fusion).save(tmp_path / "model.esv")
+    replace(model, networks=Networks(), fusion=fusion).save(tmp_path / "model.esv")
     crowd = [f"enroll crowd{i} j0 j1 j2" for i in range(7)]
     commands = [*crowd, "enroll sue s0 s1 s2", "identify s3", "identify c3"]
     assert check_example(example, tmp_path, commands, model=tmp_path / "model.esv").count("enrolled") == 8

@@ -426,11 +426,11 @@ def test_a_stereo_file_is_heard_as_verify_hears_it(door, store, tmp_path, capfd)
 
 
 def test_unfit_input_is_refused_before_ready(door, store, tmp_path, capfd):
-    soundfile.write(narrow := str(tmp_path / "in.wav"), np.zeros(99), 8000)
+    soundfile.write(narrow := str(tmp_path / "in.wav"), np.zeros(99), 6000)
     for cause, *options in [
-        ("8000 Hz", "--input", narrow),
-        ("8000 Hz", "--input", "-", "--rate", "8000"),
-        ("8000 Hz", "--rate", "8000"),
+        ("6000 Hz", "--input", narrow),
+        ("6000 Hz", "--input", "-", "--rate", "6000"),
+        ("6000 Hz", "--rate", "6000"),
         ("No such file", "--input", narrow + "x"),
         ("no channel 2", "--input", str(CORI[3]), "--channel", "2"),
         ("its own rate", "--input", str(CORI[3]), "--rate", "48000"),

@@ -61,7 +61,7 @@ def test_only_a_clear_accept_of_the_phrase_alone_is_confident():
 def test_poor_audio_changes_the_reason_and_never_accepts():
     assert answer([2], coarse=True)[:2] == ("retry", "low_resolution")
     assert answer([-5], coarse=True)[:2] == ("reject", "different_voice")
-    assert answer([2], drowned=1)[:2] == ("retry", "too_noisy")
+    assert answer([2], excuse=lib.ESV_TOO_NOISY)[:2] == ("retry", "too_noisy")
 
 
 def test_a_pool_takes_so_many_distinct_voices():

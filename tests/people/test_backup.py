@@ -147,7 +147,7 @@ def test_backups_are_whole_while_others_write(door, store, tmp_path):
 
 
 def test_a_newer_backup_is_refused(store, copy):
-    execute(copy, "PRAGMA user_version = 2")
+    execute(copy, "PRAGMA user_version = 3")
     with pytest.raises(StoreError, match="newer edgesv"):
         edgesv.restore(copy, store)
 

@@ -21,7 +21,21 @@ from edgesv.people.transfer import EXPORT
 from edgesv.storage.container import Container, pack
 from edgesv.verifier import handle_of
 
-TAGS = "settings", "mixture", "network", "papers", "door", "names", "site", "people", "roster", "records"
+TAGS = (
+    "settings",
+    "phrase",
+    "free",
+    "mixture",
+    "cleaner",
+    "speaker",
+    "papers",
+    "door",
+    "names",
+    "site",
+    "people",
+    "roster",
+    "records",
+)
 
 
 @pytest.fixture
@@ -132,7 +146,7 @@ def test_other_statistics_are_refused(export, tmp_path):
 @pytest.mark.parametrize(
     ("offset", "field", "cause"),
     [
-        (8, struct.pack("<I", 2), "newer edgesv"),
+        (8, struct.pack("<I", 3), "newer edgesv"),
         (16, struct.pack("<Q", 1 << 60), "cut off"),
         (0, b"X", "not an"),
     ],

@@ -1,4 +1,4 @@
-"""The default system: its network, its three kinds of evidence, and its verdicts."""
+"""The default system: its three kinds of evidence, and its verdicts."""
 
 from copy import replace
 
@@ -12,7 +12,6 @@ from edgesv.audio.listening import listen
 from edgesv.model.model import load_model
 from edgesv.model.setup import Setup
 from edgesv.native.binding import lib
-from edgesv.native.frontend import Frontend
 from edgesv.native.mixture import Mixture
 from edgesv.native.records import SHORTLIST, TERMS, Records, Take, direction
 from edgesv.people.roster import temporary_roster
@@ -29,20 +28,6 @@ def takes(paths):
     return SETUP.enrolment_takes(heard(paths))
 
 
-def test_the_network_follows_its_reference_at_every_length(kernel):
-    """The lengths fall on both sides of the ends of its blocks."""
-    frontend, samples = Frontend(MODEL.frontend_settings, kernel, MODEL.network), read(JOHN[0])
-    for end in (*range(17000, 19400, 480), len(samples)):
-        (segment,) = listen(frontend, (samples[:end], RATE)).segments
-        expected = reference.embedding(samples[:end], MODEL.frontend_settings, MODEL.network)
-        np.testing.assert_allclose(segment.embedding, expected, atol=3e-4)
-
-
-def test_a_network_with_a_nan_is_refused():
-    with pytest.raises(Error, match="NaN"):
-        Frontend(MODEL.frontend_settings, network=np.r_[MODEL.network[1:], np.nan].astype(np.float32))
-
-
 def test_the_evidence_follows_its_references():
     john, cori, (attempt,) = heard(JOHN[:3]), heard(CORI[:3]), heard(JOHN[3:])
     with temporary_roster(SETUP) as roster:
@@ -57,7 +42,9 @@ def test_the_evidence_follows_its_references():
     assert phrase == pytest.approx(
         reference.phrase_term([take.features for take in john], attempt.features), abs=0.01
     )
-    assert evidence["score"] == pytest.approx(evidence["terms"] @ MODEL.fusion["phrase"].weights, abs=1e-4)
+    assert evidence["score"] == pytest.approx(
+        evidence["terms"] @ MODEL.fusion["phrase"].wide.weights[: len(TERMS)], abs=1e-4
+    )
 
 
 def test_the_right_voice_with_other_words_is_told_so(door, store):
@@ -147,7 +134,8 @@ def test_free_speech_has_terms_of_its_own():
 
 
 def test_the_whole_match_must_reach_the_model_s_limit():
-    strict = MODEL.fusion | {"phrase": MODEL.fusion["phrase"]._replace(least_phrase=0.95)}
+    usual = MODEL.fusion["phrase"]
+    strict = MODEL.fusion | {"phrase": usual._replace(wide=usual.wide._replace(least_phrase=(0.95, 0.95)))}
     (attempt,) = heard(JOHN[3:])
     assert not evidence_in(SETUP, attempt)["veto"]
     assert evidence_in(SETUP._replace(model=replace(MODEL, fusion=strict)), attempt)["veto"]
@@ -167,10 +155,38 @@ def test_a_take_is_refused_only_if_it_plainly_does_not_belong(mode):
     model = SETUP._replace(mode=mode).adapted(records, records.empty_pool)
 
     def refused(margin, phrase=None):
-        terms = [{"clarity": 1, "phrase": phrase or 0}.get(term, 0) for term in TERMS]
+        terms = [{"quiet": 1, "phrase": phrase or 0}.get(term, 0) for term in TERMS]
         evidence = {"score": fusion.least_belonging + margin, "terms": terms}
         return bool(lib.esv_judge_take(model.memory.pointer, [evidence | {"veto": 2 * bool(phrase)}]))
 
     assert [refused(margin) for margin in (-0.1, 0.1, 1.3)] == [True, mode == "phrase", False]
     if mode == "phrase":
-        assert [refused(9, share * fusion.least_phrase) for share in (0.8, 0.9)] == [True, False]
+        assert [refused(9, share * fusion.wide.least_phrase[0]) for share in (0.8, 0.9)] == [True, False]
+
+
+def test_the_terms_tell_a_move_a_lesson_and_a_place_outside_the_pool():
+    records = Records(MODEL.ubm)
+    john, cori = (records.enrolled(takes(paths[:3])) for paths in (JOHN, CORI))
+    samples = read(JOHN[3])
+    clear, noisy = (
+        Take(MODEL.ubm, listen(SETUP.frontend, (samples + hiss(len(samples) / RATE, level), RATE)).segments)
+        for level in (0, samples.std() / 4)
+    )
+
+    def terms(take, person, pooled):
+        (evidence,) = SETUP.adapted(records, records.pooled([pooled])).compare(take, [person])
+        return dict(zip(TERMS, evidence["terms"], strict=True))
+
+    usual, moved = terms(clear, john, john), terms(noisy, john, john)
+    assert (usual["mismatch"], usual["learnt"], usual["unpooled"], usual["quiet"]) == (0, 0, 0, 1)
+    assert moved["mismatch"] > 0.2 and moved["quiet"] == 0
+    assert terms(clear, john, cori)["unpooled"] > 0.15
+    assert terms(clear, records.learnt(john, john, clear), john)["learnt"] == pytest.approx(1 / 4, abs=0.01)
+
+
+def test_a_weight_on_a_term_that_is_still_to_come_is_a_newer_format():
+    records, usual = Records(MODEL.ubm), MODEL.fusion["phrase"]
+    later = usual._replace(narrow=usual.narrow._replace(weights=(*usual.narrow.weights[:-1], 1)))
+    setup = SETUP._replace(model=replace(MODEL, fusion=MODEL.fusion | {"phrase": later}))
+    with pytest.raises(Error, match="newer"):
+        setup.adapted(records, records.empty_pool)

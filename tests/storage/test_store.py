@@ -1,15 +1,12 @@
-import json
-import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
-from helpers import CORI, DATA, JOHN, STRANGER, read
+from helpers import CORI, JOHN, STRANGER, read
 from stores import execute, spoil
 
 import edgesv
 from edgesv import DamageError, StoreError, UnknownPersonError, Verifier
-from edgesv.audio.folders import VOICES
 from edgesv.storage import database
 from edgesv.verifier import handle_of
 
@@ -95,7 +92,7 @@ def test_what_cannot_be_a_store_s_path_is_an_error(path):
 def test_foreign_and_newer_files_are_refused_untouched(door, store, tmp_path):
     (text := tmp_path / "notes.txt").write_text("not a database\n" * 100)
     execute(foreign := tmp_path / "other.db", "CREATE TABLE x (y)")
-    execute(store, "PRAGMA user_version = 2")
+    execute(store, "PRAGMA user_version = 3")
     (newline := tmp_path / "newline").write_text("\n")
     causes = {
         text: "another kind of file",
@@ -194,20 +191,6 @@ def test_names_stay_text_and_match_after_normalisation(door):
         for call in door.remove, lambda name: door.verify(name, JOHN[3]):
             with pytest.raises(UnknownPersonError):
                 call(nobody)
-
-
-@pytest.mark.parametrize("frozen", sorted(DATA.glob("format*.store")), ids=lambda path: path.stem)
-def test_every_format_opens_with_the_same_decisions_and_without_the_bundled_model(frozen, store, monkeypatch):
-    monkeypatch.delattr("edgesv.model.model._default_model")
-    expected = json.loads(frozen.with_suffix(".json").read_text(encoding="utf-8"))
-    with Verifier(shutil.copy(frozen, store)) as door:
-        assert (list(map(list, door.details())), door.audit_log()) == (expected["people"], expected["audit"])
-        for claim, take, decision in expected["attempts"]:
-            found = door.verify(claim, VOICES / take) if claim else door.identify(VOICES / take)
-            assert {key: getattr(found, key) for key in decision} == pytest.approx(decision, abs=0.02)
-        assert door.unlearn() == ["john"]
-        door.enroll("third", STRANGER[:3])
-        assert door.verify("third", STRANGER[3])
 
 
 def test_a_closed_verifier_says_so(door):

@@ -95,7 +95,7 @@ def test_a_model_survives_a_round_trip_and_damage_is_named():
     assert parse_model(data, "it").to_bytes() == data
     cases = {
         "not an edgesv model": b"RIFF" + data[4:],
-        "newer edgesv": data[:8] + struct.pack("<I", 2) + data[12:],
+        "newer edgesv": data[:8] + struct.pack("<I", 3) + data[12:],
         "cut off or damaged": data[:5000] + bytes([data[5000] ^ 1]) + data[5001:],
         "cut off": data[:-1],
         "NaN": replace(

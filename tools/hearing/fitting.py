@@ -1,7 +1,7 @@
 """Trains the ear and the measure of sameness, on a GPU if there is one."""
 
 import torch
-from embedding.network import descend
+from embedding.descent import descend
 from torch.nn import functional
 
 from .layers import BANDS, Ear, Layer, Sameness

@@ -84,6 +84,13 @@ def hoarse(samples, random):
     return (samples + breath * samples.std() / breath.std() * spread(random, 0.3, 3)).astype(np.float32)
 
 
+def whitened(sound, samples=1 << 19):
+    spectrum = fft.rfft(np.resize(sound, samples))
+    power = ndimage.uniform_filter1d(np.abs(spectrum).astype(float) ** 2, 3 * samples >> 10)
+    sound = fft.irfft(spectrum / np.sqrt(power + 1e-7 * power.max()))
+    return (sound / sound.std()).astype(np.float32)
+
+
 class Library:
     """All that scenes draw on. Speech is held in 16 bits: 115 MB for each hour."""
 
@@ -102,23 +109,16 @@ class Library:
         )
         self.rooms = [room_response(measured, random) for _ in range(1000)]
         self.noises = [
-            self._whitened(at_speed(noise, speed)) for noise in recorded for speed in (0.6, 0.8, 1, 1.3, 1.7)
+            whitened(at_speed(noise, speed)) for noise in recorded for speed in (0.6, 0.8, 1, 1.3, 1.7)
         ]
         self.noises += [random.standard_normal(1 << 19, np.float32) for _ in range(15)]
         self.babbles = [
-            self._whitened(sum(self.talk(random, 1 << 18) for _ in range(random.integers(4, 12))))
+            whitened(sum(self.talk(random, 1 << 18) for _ in range(random.integers(4, 12))))
             for _ in range(12)
         ]
         self.tunes = [
             tune.astype(np.float16) for tune in sounds.played(soundfont, int(2500 * effort), random)
         ]
-
-    @staticmethod
-    def _whitened(sound):
-        spectrum = fft.rfft(np.resize(sound, 1 << 19))
-        power = ndimage.uniform_filter1d(np.abs(spectrum).astype(float) ** 2, 1536)
-        sound = fft.irfft(spectrum / np.sqrt(power + 1e-7 * power.max()))
-        return (sound / sound.std()).astype(np.float32)
 
     def someone(self, random, count=None, among=True):
         chances = self.chances * among

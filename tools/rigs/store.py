@@ -2,10 +2,14 @@
 
 import argparse
 import os
+import shutil
 import signal
 import sys
+import tempfile
 import traceback
+from pathlib import Path
 
+from edgesv import Verifier
 from edgesv.audio.folders import VOICES, people_in
 from edgesv.verifier import handle_of
 
@@ -55,3 +59,10 @@ def commit(door, lessons=None, seen=None, lines=(), tallies=None):
 def tally(door, name):
     with handle_of(door).transaction() as roster:
         return roster.ledger.tally(roster.who(name))
+
+
+def released_model():
+    """That of format 1, whose network teaches today's."""
+    frozen = Path(__file__).parents[2] / "tests/data/format1.store"
+    with tempfile.TemporaryDirectory() as folder, Verifier(shutil.copy(frozen, folder)) as door:
+        return handle_of(door).setup.model
