@@ -147,11 +147,11 @@ class Benchmarks:
             yield task, run_scenario(Setup(model, mode_of(task), system), along(route, places), LARGEST)
 
     def ablation(self):
-        """Equal error rate / false rejects at 0.1%, with 15 enrolled. The weights are fitted on each cell."""
+        """Equal error rate / false rejects at 0.1%, with 15 enrolled. Each cell has its own three weights."""
 
         def refitted(runs, without=None):
             for _, rows in runs:
-                kept = [term.split()[-1] != without for term in TERMS]
+                kept = [term != without and not term.startswith("quiet") for term in TERMS]
                 (rows := rows.copy())["terms"] *= kept
                 yield errors(as_trials(rescored(rows, fit_weights([rows], level=False), handicap=0)))
 

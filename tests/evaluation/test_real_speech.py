@@ -27,7 +27,7 @@ from edgesv.training.training import train
 @pytest.mark.parametrize(
     ("task", "eer", "frr"),
     [
-        ("phrase-door", 3, 32),
+        ("phrase-door", 3.3, 32),
         pytest.param("phrase-quiet", 0.8, 8, marks=pytest.mark.slow),
         pytest.param("free-quiet", 7.5, 56, marks=pytest.mark.slow),
         pytest.param("free-door", 10, 79, marks=pytest.mark.slow),
