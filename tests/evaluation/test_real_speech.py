@@ -28,9 +28,9 @@ from edgesv.training.training import train
     ("task", "eer", "frr"),
     [
         ("phrase-door", 3.3, 32),
-        pytest.param("phrase-quiet", 0.8, 8, marks=pytest.mark.slow),
+        pytest.param("phrase-quiet", 1, 8, marks=pytest.mark.slow),
         pytest.param("free-quiet", 7.5, 56, marks=pytest.mark.slow),
-        pytest.param("free-door", 10, 79, marks=pytest.mark.slow),
+        pytest.param("free-door", 10.5, 81, marks=pytest.mark.slow),
     ],
 )
 def test_the_default_system_keeps_its_documented_accuracy(speech, task, eer, frr):

@@ -73,3 +73,10 @@ def test_a_model_of_format_1_is_the_same_model_once_it_is_saved_again(tmp_path, 
     for model in old, new:
         with Verifier(shutil.copy(FORMAT1, store), model=model) as door:
             assert_decides_as(FORMAT1, door)
+
+
+def test_format_1_keeps_the_limits_that_were_compiled_in():
+    phrase, free = format1_model().fusion.values()
+    assert phrase.wide[1:] == tuple(map(pytest.approx, [(0.33, 0.396), (0.19, 0.2375), (0.21, 0.21)]))
+    assert (phrase.usual_sameness, free.usual_sameness) == pytest.approx((0.15, 0.11))
+    assert (phrase.noisier_share, phrase.handicap) == pytest.approx((0.5, 3 * phrase.wide.weights[0]))
