@@ -15,18 +15,8 @@ MAX_POOLED: int = lib.ESV_MAX_SITE_VOICES
 SHORTLIST: int = lib.ESV_SHORTLIST
 TERMS = (
     *("network", "mixture", "phrase", "quiet mixture", "quiet phrase", "clarity", "length", "takes"),
-    *(
-        "discount",
-        "own fit",
-        "one",
-        "quiet network",
-        "quiet",
-        "mismatch",
-        "clarity squared",
-        "voices",
-        "learnt",
-        "unpooled",
-    ),
+    *("discount", "own fit", "one", "quiet network", "quiet", "mismatch", "clarity squared", "voices"),
+    *("learnt", "unpooled"),
 )
 EVIDENCE = np.dtype(
     [

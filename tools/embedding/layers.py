@@ -17,10 +17,10 @@ fast = partial(torch.autocast, "cpu", enabled=FAST_TYPE is torch.bfloat16)
 def folded(weight, bias, norm=None):
     """The matrix and bias that do the normalisation as well."""
     if isinstance(norm, nn.BatchNorm1d):
-        scale = (norm.weight if norm.affine else 1) / (norm.running_var + norm.eps).sqrt()
+        scale = norm.weight / (norm.running_var + norm.eps).sqrt()
         weight, bias = (
             weight * scale[:, None],
-            (bias - norm.running_mean) * scale + (norm.bias if norm.affine else 0),
+            (bias - norm.running_mean) * scale + norm.bias,
         )
     return weight.detach().numpy(), bias.detach().numpy()
 
@@ -28,13 +28,12 @@ def folded(weight, bias, norm=None):
 class Convolution(nn.Conv2d):
     """Over time and frequency, on (batch, channels, time, bands)."""
 
-    def __init__(self, bands, channels, outputs, size, stride, residual=False):
+    def __init__(self, bands, channels, outputs, size, stride):
         super().__init__(channels, outputs, size, stride, [side // 2 for side in size])
-        self.bands, self.residual = bands, residual
+        self.bands = bands
 
     def forward(self, x):
-        y = super().forward(x).relu()
-        return x + y if self.residual else y
+        return super().forward(x).relu()
 
     def described(self):
         (taps, span), (stride, band_stride) = self.kernel_size, self.stride
@@ -46,7 +45,7 @@ class Convolution(nn.Conv2d):
             "span": span,
             "band_stride": band_stride,
         }
-        return network.Layer(matrix, bias, **shape, residual=self.residual)
+        return network.Layer(matrix, bias, **shape)
 
 
 class Dense(nn.Linear):

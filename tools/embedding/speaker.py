@@ -126,7 +126,7 @@ class Speaker(nn.Module):
         self.embed.bias.zero_()
 
     @torch.no_grad()
-    def settle(self, layers, logs, kept=KEPT_OF_THE_TEACHER, whitening=WHITENING):
+    def settle(self, layers, logs):
         """Training for noise costs a little in quiet, so the weights go part of the way back. It also crowds
         the embeddings into fewer directions, so they are centred and spread out again."""
         start = Speaker()
@@ -134,14 +134,14 @@ class Speaker(nn.Module):
         for own, old in zip(self.pooling.attend.parameters(), start.pooling.attend.parameters(), strict=True):
             old[1:] = own[1:]  # these began at random
         for own, old in zip(self.parameters(), start.parameters(), strict=True):
-            own.lerp_(old, kept)
+            own.lerp_(old, KEPT_OF_THE_TEACHER)
         pooled = torch.cat([self.eval().pooled(part) for part in logs.split(256)])
         self.pooled_norm.running_mean, self.pooled_norm.running_var = pooled.mean(0), pooled.var(0)
         self.embed.bias.zero_()
         variances, axes = torch.linalg.eigh(
             functional.normalize(self.embed(self.pooled_norm(pooled))).T.cov()
         )
-        self.embed.weight[:] = axes * (variances + 1e-3) ** -whitening @ axes.T @ self.embed.weight
+        self.embed.weight[:] = axes * (variances + 1e-3) ** -WHITENING @ axes.T @ self.embed.weight
         return self
 
     @torch.no_grad()

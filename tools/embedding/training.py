@@ -40,7 +40,7 @@ def train_cleaner(corpus, folder, effort):
         return descend(network, matrices, lambda _: loss(*supply.draw(64)), steps, 6e-3, 0.03, checkpoint)
 
 
-def fit_speaker(supply, voices, start, checkpoint, steps, rate=3e-4):
+def fit_speaker(supply, voices, start, checkpoint, steps):
     network = speaker.Speaker()
     network.register_buffer("centres", voices.centres)
     compiled = torch.compile(network)
@@ -56,7 +56,7 @@ def fit_speaker(supply, voices, start, checkpoint, steps, rate=3e-4):
     network.start_as(start, draw(256)[0])
     # The inherited layers differ widely in scale, and each should change at the same pace.
     paces = [max(matrix.std().item(), 0.02) / 0.07 for matrix in network.matrices()]
-    return descend(network, network.matrices(), loss_at, steps, rate, 0.02, checkpoint, paces)
+    return descend(network, network.matrices(), loss_at, steps, 3e-4, 0.02, checkpoint, paces)
 
 
 def train_speaker(corpus, cleaning, start, folder, effort):

@@ -1,13 +1,12 @@
 """What the ear learns from: scenes as band energies, with the frames that are a voice's marked."""
 
-from copy import replace
 from functools import cache
 
 import numpy as np
 import soxr
-from scipy import fft, ndimage
+from scipy import ndimage
 
-from edgesv.native.frontend import Frontend, Stream
+from edgesv.native.frontend import Frontend
 from edgesv.native.settings import FrontendSettings
 from edgesv.training.recipes import RECIPES
 
@@ -33,19 +32,11 @@ _FAULTS["none"] = 1 - sum(_FAULTS.values())
 _HARMLESS, _RUINED = 0.7, 1.3
 
 
-@cache
-def _logarithms(settings, speech_only):
-    plain = {"exponent": 0, "energy_floor": 0, "normalisation": "none", "cepstra": settings.bands}
-    return Frontend(replace(settings, speech_margin_db=settings.speech_margin_db * speech_only, **plain))
+_frontend = cache(Frontend)
 
 
-def energies(samples, settings=SETTINGS, speech_only=False):
-    """The core's own band energies: a full set of cepstra transforms back to them."""
-    stream = Stream(_logarithms(settings, speech_only))
-    stream.feed(samples.astype(np.float32))
-    segments = [segment.features for segment in stream.finish()]
-    cepstra = np.concatenate([np.empty((0, 2 * settings.bands), np.float32), *segments])[:, : settings.bands]
-    return np.exp(fft.idct(cepstra, norm="ortho"))
+def energies(samples, settings=SETTINGS):
+    return _frontend(settings).band_energies(samples)
 
 
 def _centres(settings):
