@@ -16,6 +16,13 @@ static esv_reason excuse(const esv_question *question, const esv_evidence *evide
     return (esv_reason)evidence->excuse;
 }
 
+/* Someone who may not come in gets no score to practise with. A playback keeps its own, and so is a failure.
+ */
+esv_decision esv_bar(const esv_decision *decision, esv_reason reason) {
+    float score = reason == ESV_PLAYBACK ? decision->score : NAN;
+    return (esv_decision){ESV_REJECT, reason, ESV_OK, decision->who, score, decision->threshold, 0, 0, 0};
+}
+
 esv_decision esv_decide(const esv_question *question, const esv_evidence *evidence, int32_t count) {
     double rate = question->false_accept_rate / esv_max(question->chances, 1);
     esv_decision d = esv_failure(ESV_OK);

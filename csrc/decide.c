@@ -2,11 +2,11 @@
 #include "records.h"
 
 #define LEAST_OWN_FIT 1.f
-#define USUAL_PHRASE 0.45f  /* the match of an attempt near the threshold */
-#define USUAL_FRAMES 230.f  /* of speech in a long phrase, or in a sentence */
-#define USUAL_MISMATCH 0.3f /* 3 dB of clarity, by which recordings differ at any one door */
+#define USUAL_PHRASE 0.45f   /* the match of an attempt near the threshold */
+#define USUAL_FRAMES 230.f   /* of speech in a long phrase, or in a sentence */
+#define USUAL_MISMATCH 0.3f  /* 3 dB of clarity, by which recordings differ at any one door */
 #define POOLED_DISCOUNT 0.3f /* the least of a voice in the pool. Strangers come nearer to any other */
-#define VOICE_ALIKE 0.19f   /* of the network's term: nearly all strangers are below it */
+#define VOICE_ALIKE 0.19f    /* of the network's term: nearly all strangers are below it */
 #define MOST_SPARE_STEPS 10
 #define OTHER_BAND_SCORE -100.f
 #define STRANGERS_SCORE -1.f /* most are below it, and few residents even in noise */
@@ -49,7 +49,7 @@ static esv_status mixture_terms(const esv_door *door, const esv_take *take, cons
         sum += ubm->kernels->score(ubm, &block, work->voice);
     }
     float own_fit = fmaxf(esv_fit(ubm, work->voice, work->stats), LEAST_OWN_FIT);
-    terms[ESV_TERM_MIXTURE] = (float)sum / (float)take->kept / (door->mode == ESV_PHRASE_MODE ? own_fit : 1);
+    terms[ESV_TERM_MIXTURE] = (float)sum / (float)take->kept / (door->mode == ESV_FREE_MODE ? 1 : own_fit);
     terms[ESV_TERM_OWN_FIT] = logf(fminf(own_fit, 20));
     return ESV_OK;
 }
@@ -69,8 +69,8 @@ static void describe_trial(const esv_door *door, const esv_take *take, const esv
     terms[ESV_TERM_LEARNT] = (float)person->learnt / UINT8_MAX;
     /* Past a phrase's usual length it falls again, or a stranger would gain by saying the phrase over. */
     float frames = esv_clamp(take->frames, 60, 450);
-    frames = mode == ESV_PHRASE_MODE ? fminf(frames, USUAL_FRAMES * USUAL_FRAMES / frames)
-                                     : esv_clamp(frames, 100, USUAL_FRAMES);
+    frames = mode != ESV_FREE_MODE ? fminf(frames, USUAL_FRAMES * USUAL_FRAMES / frames)
+                                   : esv_clamp(frames, 100, USUAL_FRAMES);
     terms[ESV_TERM_LENGTH] = logf(frames / 150);
     terms[ESV_TERM_TAKES] = logf(esv_clamp(person->takes, 1, 12) / 3);
     terms[ESV_TERM_ONE] = 1;
@@ -89,7 +89,7 @@ static void conclude(const esv_door *door, const esv_take *take, const esv_phras
     const esv_scale *scale = take->narrow ? &fusion->narrow : &fusion->wide;
     const float *weights = scale->weights;
     float *terms = evidence->terms, quiet = terms[ESV_TERM_QUIET];
-    bool checks_phrase = door->mode == ESV_PHRASE_MODE;
+    bool checks_phrase = door->mode != ESV_FREE_MODE;
     terms[ESV_TERM_QUIET_NETWORK] = quiet * terms[ESV_TERM_NETWORK];
     terms[ESV_TERM_QUIET_MIXTURE] = quiet * terms[ESV_TERM_MIXTURE];
     terms[ESV_TERM_QUIET_PHRASE] = checks_phrase ? quiet * (terms[ESV_TERM_PHRASE] - USUAL_PHRASE) : 0;
@@ -105,20 +105,33 @@ static void conclude(const esv_door *door, const esv_take *take, const esv_phras
                    take->clarity < NOISY_CLARITY;
     evidence->excuse = drowned ? ESV_TOO_NOISY : ESV_NO_REASON;
     evidence->teaches = !evidence->veto && phrase->spare <= MOST_SPARE_STEPS;
+    evidence->ending = evidence->veto && phrase->ending == ESV_WHOLE ? ESV_UNSURE : (int32_t)phrase->ending;
 }
 
 esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_person *const *people,
                        int32_t count, void *memory, esv_evidence *evidence) {
+    return esv_weigh(door, take, people, count, NULL, memory, evidence);
+}
+
+static esv_phrase_match match_words(const esv_door *door, const esv_take *take, const esv_person *person,
+                                    int steps, const esv_work *work) {
+    const esv_gmm *ubm = esv_door_ubm(door);
+    if (door->mode == ESV_PROMPTED_MODE)
+        return esv_match_digits(ubm, (const esv_digits *)((const char *)person + esv_person_size(ubm)), take,
+                                work);
+    return steps ? esv_match_phrase(ubm->kernels, person, steps, work) : (esv_phrase_match){0};
+}
+
+esv_status esv_weigh(const esv_door *door, const esv_take *take, const esv_person *const *people,
+                     int32_t count, const esv_phrase_match *words, void *memory, esv_evidence *evidence) {
     const esv_gmm *ubm = esv_door_ubm(door);
     for (int i = 0; i < count; i++)
         evidence[i] = (esv_evidence){.score = -INFINITY, .veto = ESV_DIFFERENT_VOICE};
-    if (take->ubm->dims != ubm->dims) return ESV_INVALID;
+    if (take->ubm->dims != ubm->dims || (door->mode == ESV_PROMPTED_MODE && !take->prompt[0]))
+        return ESV_INVALID;
     if (take->kept < ESV_OUTLINE_FRAMES) return ESV_TOO_LITTLE_DATA;
     esv_work work = esv_share_work(ubm, memory);
-    for (int first = 0; first < take->kept; first += ESV_TAKE_BLOCK) {
-        esv_alignment block = esv_take_block(take, first, &work);
-        ubm->kernels->align(ubm, &block, work.align);
-    }
+    esv_take_align(ubm, take, &work);
     float direction[ESV_EMBEDDING], heard[ESV_EMBEDDING], known[ESV_EMBEDDING];
     esv_take_direction(take, direction);
     esv_door_whiten(door, direction, 1, heard);
@@ -136,9 +149,8 @@ esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_per
         terms[ESV_TERM_DISCOUNT] = 1 - esv_clamp(left, 0.4f, 1);
         terms[ESV_TERM_UNPOOLED] = fmaxf(POOLED_DISCOUNT - terms[ESV_TERM_DISCOUNT], 0);
         terms[ESV_TERM_NETWORK] = ubm->kernels->dot(heard, known, ESV_EMBEDDING);
-        esv_phrase_match phrase = {0};
-        if (steps) phrase = esv_match_phrase(ubm->kernels, people[i], steps, &work);
-        terms[ESV_TERM_PHRASE] = phrase.likeness;
+        esv_phrase_match phrase = words ? *words : match_words(door, take, people[i], steps, &work);
+        terms[ESV_TERM_PHRASE] = phrase.voice;
         describe_trial(door, take, people[i], terms);
         conclude(door, take, &phrase, &evidence[i]);
         if (!isfinite(evidence[i].score)) return ESV_NOT_FINITE;

@@ -24,7 +24,7 @@ typedef enum {
     ESV_INVALID,         /* an argument is out of range or past a compile-time maximum */
     ESV_BAD_MEMORY,      /* the memory is too small or misaligned */
     ESV_NOT_FINITE,      /* an input holds NaN, an infinity or an absurd magnitude */
-    ESV_UNSUPPORTED,     /* this build or this CPU lacks the kernel */
+    ESV_UNSUPPORTED,     /* this build or this CPU lacks the kernel, or the file needs onnxruntime */
     ESV_TOO_LITTLE_DATA, /* the statistics cannot support an estimate */
     ESV_SINGULAR,        /* the equations have no stable solution */
     ESV_DAMAGED,         /* a file or a record is cut off, altered or of another kind */
@@ -60,6 +60,9 @@ typedef enum {
     ESV_TOO_MUCH_SPEECH,
     ESV_DUPLICATE_TAKE,
     ESV_PLAYBACK,
+    ESV_NO_PROMPT,
+    ESV_EXPIRED,
+    ESV_WRONG_CLOCK,
     ESV_ERROR /* a status says which */
 } esv_reason;
 
@@ -116,10 +119,15 @@ const esv_person *esv_verifier_enrolled(const esv_verifier *verifier, int32_t pe
 esv_status esv_verifier_pool(esv_verifier *verifier, const esv_roster *roster, esv_site *site);
 esv_status esv_verifier_use(esv_verifier *verifier, const esv_roster *roster);
 
+/* Today's, as in "2030-01-31". It never goes back. Until it is set, people with a last valid day are refused.
+ */
+esv_status esv_verifier_set_date(esv_verifier *verifier, const char *date);
+
 typedef struct {
     esv_take *take;
     int32_t frames;    /* of speech */
     esv_reason reason; /* why it cannot be scored, if so */
+    double seconds;    /* of audio */
 } esv_recording;
 
 /* In blocks of any size. `take` is memory for one, or NULL for the verifier's own. Any other call that
@@ -127,6 +135,8 @@ typedef struct {
 void esv_recording_begin(esv_verifier *verifier, esv_recording *recording, esv_take *take);
 void esv_recording_feed(esv_verifier *verifier, esv_recording *recording, const float *samples, size_t count);
 void esv_recording_finish(esv_verifier *verifier, esv_recording *recording);
+/* In prompted mode, the digits that a finished recording should say. A policy gives its own. */
+esv_status esv_recording_ask(const esv_recording *recording, const char *digits);
 
 /* `claim` is a person's index, or ESV_ANYONE. This only compares: each call is another chance for a stranger.
  */
@@ -149,6 +159,7 @@ esv_refusal esv_verifier_enrol(esv_verifier *verifier, const esv_recording *reco
 typedef struct {
     int32_t unlock_by_voice_alone, learn, failures_before_delay;
     double first_delay_seconds, longest_delay_seconds;
+    double prompt_seconds; /* within which its answer must begin */
 } esv_policy_settings;
 
 esv_policy_settings esv_policy_defaults(void);
@@ -186,12 +197,20 @@ esv_status esv_policy_init(esv_policy *policy, size_t bytes, esv_verifier *verif
 esv_policy_verdict esv_policy_attempt(esv_policy *policy, const esv_recording *recording, int32_t claim,
                                       double false_accept_rate, double now, esv_tally *tallies);
 
+enum { ESV_PROMPT_DIGITS = 5 };
+
+/* In prompted mode, each attempt needs new digits from this. `random` must come from a secure generator. They
+ * replace the last, whoever's those were; if they went unanswered, that person's tally has one more failure.
+ */
+esv_policy_verdict esv_policy_prompt(esv_policy *policy, int32_t claim, uint64_t random, double now,
+                                     esv_tally *tallies, char digits[ESV_PROMPT_DIGITS + 1]);
+
 /* ---- Writing the verifier's roster as an export, for a PC or another door ---- */
 
 typedef struct {
     const esv_verifier *verifier;
     char date[24];
-    uint64_t checksum[2], starts[16], sizes[16], at;
+    uint64_t checksum[2], starts[20], sizes[20], at;
     int32_t part, item;
     size_t within;
 } esv_writer;
@@ -223,6 +242,10 @@ esv_status esv_endpointer_init(esv_endpointer *endpointer, size_t bytes, const e
  * Call again with the rest. The utterances do not depend on how the audio is cut into calls. */
 esv_status esv_endpointer_feed(esv_endpointer *endpointer, const float *samples, size_t count, size_t *used,
                                esv_piece *piece);
+/* For listening to the words, and not for a pause: how long the open utterance has been silent, in seconds,
+ * and a new length for the pause. One that has passed already ends it with the next samples. */
+float esv_endpointer_quiet(const esv_endpointer *endpointer);
+esv_status esv_endpointer_wait(esv_endpointer *endpointer, float pause_seconds);
 
 #ifdef __cplusplus
 }

@@ -130,7 +130,7 @@ esv_status esv_gmm_init(esv_gmm *gmm, size_t bytes, int32_t components, int32_t 
 
 /* ---- The default system: the network, an adaptive mixture and a phrase match, fused ---- */
 
-typedef enum { ESV_PHRASE_MODE, ESV_FREE_MODE, ESV_MODE_COUNT } esv_mode;
+typedef enum { ESV_PHRASE_MODE, ESV_FREE_MODE, ESV_PROMPTED_MODE, ESV_MODE_COUNT } esv_mode;
 
 /* The least speech, in milliseconds, that the thresholds hold for. A phrase is enrolled from takes that
  * would each do as an attempt. */
@@ -187,6 +187,12 @@ size_t esv_take_size(const esv_gmm *ubm);
 esv_status esv_take_init(esv_take *take, size_t bytes, const esv_gmm *ubm);
 /* An empty segment adds nothing. */
 void esv_take_add(esv_take *take, const esv_segment *segment);
+enum { ESV_LEAST_DIGITS = 2, ESV_MOST_DIGITS = 10, ESV_MOST_PROMPTED_TAKES = 16, ESV_DIGIT_REPEATS = 3 };
+
+/* Whether it is so many ASCII digits, and nothing else. */
+int32_t esv_is_prompt(const char *digits);
+/* In prompted mode each take needs the digits that it should say. */
+esv_status esv_take_ask(esv_take *take, const char *digits);
 /* As if the other's segments were added. */
 void esv_take_join(esv_take *take, const esv_take *other);
 
@@ -201,11 +207,18 @@ size_t esv_work_size(const esv_gmm *ubm);
  * recording, give or take the noise, such as a prompt that the door plays. */
 esv_reason esv_overlap(const esv_take *take, const esv_take *other, void *work);
 
+/* Whether an answer holds a digit of an earlier one. Nobody says one twice in quite the same way. */
+int32_t esv_repeats(const esv_take *take, const esv_take *other, void *work);
+
 /* A person and a site are plain little-endian records, fit to store. Each starts as zeros. A person's
  * first ESV_EMBEDDING floats are their direction: all that esv_shortlist and esv_same_voice need. */
 size_t esv_person_size(const esv_gmm *ubm);
 /* In free mode, give each segment of a long recording a take of its own. */
 esv_status esv_person_add(esv_person *person, const esv_take *take, void *work);
+/* In prompted mode the person's digits follow, so a record needs this much. Add them from all takes at once.
+ */
+size_t esv_record_size(const esv_gmm *ubm, esv_mode mode);
+esv_status esv_person_add_digits(esv_person *person, const esv_take *const *takes, int32_t count, void *work);
 /* Whether the take is a copy of one of the last four that were added. It needs the network. */
 int32_t esv_person_has(const esv_person *person, const esv_take *take);
 /* Adds an accepted attempt. What was learnt before fades, so `enrolled`, a copy of the person as they
@@ -238,6 +251,10 @@ int32_t esv_shortlist(const esv_take *take, const void *directions, size_t step,
 
 typedef enum { ESV_ACCEPT, ESV_DIFFERENT_VOICE, ESV_WRONG_PHRASE } esv_verdict;
 
+/* Whether the words have all been said. It owes nothing to the score, so listening by it gives no extra try.
+ */
+typedef enum { ESV_UNSURE, ESV_UNFINISHED, ESV_WHOLE } esv_ending;
+
 typedef struct {
     float score;
     int32_t veto; /* an esv_verdict that holds whatever the score; ESV_ACCEPT for none */
@@ -245,6 +262,7 @@ typedef struct {
     float handicap;  /* taken off the score, for audio in which all voices sound more alike */
     int32_t excuse;  /* an esv_reason, if a refusal is more likely the audio's doing than the speaker's */
     int32_t teaches; /* it holds the person's speech and nothing else, so an accept may be learnt */
+    int32_t ending;  /* an esv_ending */
 } esv_evidence;
 
 esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_person *const *people,
@@ -252,6 +270,22 @@ esv_status esv_compare(const esv_door *door, const esv_take *take, const esv_per
 /* Whether a take may join the others of an enrolment, given its evidence against them at a door with an
  * empty site. It is refused only if it is plainly another voice or phrase. */
 esv_verdict esv_judge_take(const esv_door *door, const esv_evidence *evidence);
+
+/* A model may hold a user's speaker network, which this library cannot run. Its caller does, and gives the
+ * embeddings: of `size` values, and of length 1 for a recording. A person's is the mean of their takes'. */
+typedef struct {
+    int32_t size, voices;
+    const float *centre, *pooled; /* the mean of those that it was fitted on, and of the pooled voices' */
+} esv_outside;
+
+typedef struct {
+    float bundled, cosine, alone, level; /* weights of the score, the two terms below, and 1 */
+} esv_blend;
+
+float esv_blend_cosine(const esv_outside *outside, const float *heard, const float *known);
+/* It falls as more voices show what they all share at this door. */
+float esv_blend_aloneness(int32_t voices);
+void esv_blend_in(const esv_blend *blend, int32_t voices, float cosine, esv_evidence *evidence);
 
 /* To identify, divide the rate by the number of people: a stranger gets one chance with each. */
 float esv_threshold_at(const esv_threshold *threshold, double false_accept_rate, int32_t people);
@@ -273,6 +307,9 @@ typedef struct {
 /* Its `who` is an index into the evidence. */
 esv_decision esv_decide(const esv_question *question, const esv_evidence *evidence, int32_t count);
 
+/* Turns any decision into a rejection: for ESV_EXPIRED, ESV_WRONG_CLOCK or ESV_PLAYBACK. */
+esv_decision esv_bar(const esv_decision *decision, esv_reason reason);
+
 enum { ESV_MOST_TAKES = 100, ESV_MOST_ENROLMENT_SECONDS = 600 };
 
 typedef struct {
@@ -283,6 +320,7 @@ typedef struct {
     int32_t adding;           /* to someone who is enrolled */
     const esv_door *door;     /* with an empty site; NULL for a system that cannot compare takes */
     const esv_person *person; /* whom they are added to, with a door */
+    int32_t supervised;       /* someone vouches for added takes, so they need only agree with each other */
 } esv_enrolment;
 
 int32_t esv_enrol_has_room(int32_t takes, double seconds);
@@ -296,6 +334,7 @@ typedef struct {
     int32_t claimed, checks_phrase;
     double now;
     esv_tally tally; /* the claimed person's, or else the door's */
+    int32_t prompted;
 } esv_turn;
 
 /* How many of the last near misses may be joined, and accepts are searched for a playback. */
@@ -310,6 +349,23 @@ int32_t esv_policy_joins(const esv_turn *turn, const esv_decision *decision, dou
 /* `matched` is the tally of the decision's person. `joined` is NULL, or the decision on two near misses. */
 esv_policy_verdict esv_policy_step(const esv_turn *turn, const esv_decision *decision,
                                    const esv_tally *matched, const esv_decision *joined);
+
+enum { ESV_LONGEST_ANSWER_SECONDS = 30 };
+
+/* A person's last prompt, which starts as zeros. */
+typedef struct {
+    char digits[ESV_PROMPT_DIGITS + 1];
+    double at;
+    int32_t open; /* no attempt has used it */
+    int32_t owed; /* clear this once an answer has been scored */
+} esv_prompt;
+
+/* Gives the prompt up. If an answer was owed, that is a failure. */
+esv_policy_verdict esv_policy_withdraw(const esv_turn *turn, esv_prompt *prompt);
+/* Withdraws it, and draws the next. During a delay that one cannot be answered. */
+esv_policy_verdict esv_policy_ask(const esv_turn *turn, esv_prompt *prompt, uint64_t random);
+/* Whether an attempt that has just ended, after so many seconds, may answer it. No other ever will. */
+int32_t esv_policy_answers(const esv_turn *turn, esv_prompt *prompt, double seconds);
 /* The last word on a verdict's lesson: it is no copy of `others` earlier ones, and shares a playback with
  * `spoilt` of those. */
 int32_t esv_policy_trusts(const esv_turn *turn, int32_t others, int32_t spoilt);
@@ -377,7 +433,8 @@ typedef struct {
 } esv_export;
 
 /* `ubm` is the export's own mixture. The view points into the file, and is empty after a failure.
- * ESV_INVALID means an export of another system than the default. */
+ * ESV_INVALID means an export of another system than the default, and ESV_UNSUPPORTED one whose people need a
+ * user's speaker network. */
 esv_status esv_export_read(const void *file, const esv_gmm *ubm, esv_export *view);
 /* These give NULL for an index out of range. A name is UTF-8 that ends in a NUL. */
 const esv_person *esv_export_person(const esv_export *view, int32_t index);

@@ -9,6 +9,13 @@
 extern "C" {
 #endif
 
+/* Other makers' filter banks, for their speaker models: Kaldi's with either window, and NeMo's, which has a
+ * Hann window and Slaney's mel scale. */
+typedef enum { ESV_BANKS_HAMMING, ESV_BANKS_POVEY, ESV_BANKS_NEMO } esv_banks;
+
+/* Afterwards the front end is for esv_band_energies alone. */
+void esv_frontend_restyle(esv_frontend *frontend, esv_banks banks);
+
 /* The band energies of whole batches of 16 frames, for as long as `count` samples hold one and 16 more
  * samples. Returns the frames. `work` is a stream's memory. Rows lie max(bands, 2 * cepstra) floats apart. */
 size_t esv_band_energies(const esv_frontend *frontend, const float *samples, size_t count, void *work,

@@ -75,16 +75,32 @@ size_t esv_endpointer_size(const esv_frontend *frontend) {
     return (size_t)layout(frontend).end * sizeof(float);
 }
 
+static float frame_rate(const esv_endpointer *e) {
+    return (float)e->frontend->settings.sample_rate / (float)e->frontend->settings.frame_shift;
+}
+
+esv_status esv_endpointer_wait(esv_endpointer *e, float pause_seconds) {
+    if (!esv_within(pause_seconds, 0.1, 10)) return ESV_INVALID;
+    e->pause = (int)lrintf(pause_seconds * frame_rate(e));
+    return ESV_OK;
+}
+
+/* A sound that has only just begun may turn out to be the next word. */
+static int quiet_frames(const esv_endpointer *e) { return e->open.quiet - (e->run < SYLLABLE ? e->run : 0); }
+
+float esv_endpointer_quiet(const esv_endpointer *e) {
+    return (float)esv_max(quiet_frames(e), 0) / frame_rate(e);
+}
+
 esv_status esv_endpointer_init(esv_endpointer *e, size_t bytes, const esv_frontend *frontend,
                                float pause_seconds, float longest_seconds) {
     esv_status status = esv_check_memory(e, bytes, esv_endpointer_size(frontend));
     if (status) return status;
-    if (!esv_within(pause_seconds, 0.1, 10) || !esv_within(longest_seconds, 1, 600)) return ESV_INVALID;
+    if (!esv_within(longest_seconds, 1, 600)) return ESV_INVALID;
     memset(e, 0, esv_endpointer_size(frontend));
     *e = layout(frontend);
-    float frame_rate = (float)frontend->settings.sample_rate / (float)frontend->settings.frame_shift;
-    e->pause = (int)lrintf(pause_seconds * frame_rate);
-    e->longest = (int)lrintf(longest_seconds * frame_rate);
+    if ((status = esv_endpointer_wait(e, pause_seconds))) return status;
+    e->longest = (int)lrintf(longest_seconds * frame_rate(e));
     /* The audio may start with a word. It has no floor to stand out from, and the next must wait for one. */
     e->open = (utterance){.length = 1, .quiet = -2 * e->pause};
     for (int band = 0; band < BANDS; band++) {
@@ -219,9 +235,7 @@ static void take_step(esv_endpointer *e) {
     memmove(samples, samples + step, (size_t)e->sample_count * sizeof(float));
     if (!u->length) return;
 
-    /* A sound that has only just begun may turn out to be the next word. */
-    int quiet = u->quiet - (e->run < SYLLABLE ? e->run : 0);
-    bool paused = quiet >= e->pause + (u->voiced < SCANT_FRAMES ? e->pause / 2 : 0);
+    bool paused = quiet_frames(e) >= e->pause + (u->voiced < SCANT_FRAMES ? e->pause / 2 : 0);
     u->false_start |= paused && !died_away(u, u->pause, u->quiet);
     u->ended = paused || u->false_start || u->length >= e->longest;
     e->due = u->quiet <= TAIL_FRAMES ? e->held : u->ended || e->held == RING_STEPS;

@@ -2,9 +2,10 @@
 #include "records.h"
 
 enum { NEIGHBOURS = 2 };
+
 #define SPARE_SAMENESS 0.02f
 /* For a system without a fusion of its own. Short phrases are measured less surely. */
-static const float USUAL_SAMENESS[ESV_MODE_COUNT] = {0.15f, 0.11f};
+static const float USUAL_SAMENESS[ESV_MODE_COUNT] = {0.15f, 0.11f, 0.15f};
 
 int32_t esv_enrol_has_room(int32_t takes, double seconds) {
     return takes <= ESV_MOST_TAKES && seconds <= ESV_MOST_ENROLMENT_SECONDS;
@@ -16,6 +17,7 @@ double esv_enrol_least_seconds(esv_mode mode) {
 }
 
 esv_verdict esv_judge_take(const esv_door *door, const esv_evidence *evidence) {
+
     /* Noise that would merely cost an attempt another try must not stop an enrolment. */
     float clear = evidence->terms[ESV_TERM_QUIET];
     float least_phrase = door->fusion.wide.least_phrase[0] * (0.65f + 0.22f * clear);
@@ -24,7 +26,17 @@ esv_verdict esv_judge_take(const esv_door *door, const esv_evidence *evidence) {
     return evidence->score >= least_score ? ESV_ACCEPT : ESV_DIFFERENT_VOICE;
 }
 
+static bool has_every_digit(const esv_enrolment *e) {
+    int said[ESV_DIGITS] = {0}, fewest = INT32_MAX;
+    for (int i = 0; i < e->count; i++)
+        for (const char *digit = e->takes[i]->prompt; *digit; digit++) said[*digit - '0']++;
+    for (int digit = 0; digit < ESV_DIGITS; digit++) fewest = esv_min(fewest, said[digit]);
+    return fewest >= ESV_DIGIT_REPEATS;
+}
+
 static esv_reason check_amount(const esv_enrolment *e) {
+    if (e->mode == ESV_PROMPTED_MODE && e->count > ESV_MOST_PROMPTED_TAKES) return ESV_TOO_MUCH_SPEECH;
+    if (e->mode == ESV_PROMPTED_MODE && !e->adding && !has_every_digit(e)) return ESV_TOO_FEW_TAKES;
     int least = e->door && e->mode == ESV_PHRASE_MODE ? ESV_PHRASE_TAKES : 0;
     if (e->count < (e->adding ? 1 : least)) return ESV_TOO_FEW_TAKES;
     return e->adding || e->seconds >= esv_enrol_least_seconds(e->mode) ? ESV_NO_REASON
@@ -66,21 +78,59 @@ static esv_status gather_neighbours(const esv_enrolment *e, int take, esv_person
     return status;
 }
 
-/* Each take must match the others, or two voices could share one name. The worst is the one to repeat. */
-static esv_refusal check_fit(const esv_enrolment *e, esv_person *spare, void *work) {
+/* Each take against the digits of all the others, and of the person if there is one. */
+static esv_status match_digits(const esv_enrolment *e, esv_person *spare, void *work,
+                               esv_phrase_match *words) {
+    const esv_gmm *ubm = esv_door_ubm(e->door);
+    size_t size = esv_record_size(ubm, e->mode);
+    e->adding ? memcpy(spare, e->person, size) : memset(spare, 0, size);
+    esv_work shared = esv_share_work(ubm, work);
+    return esv_find_digits(esv_own_digits(ubm, spare), e->takes, e->count, &shared, words);
+}
+
+/* A voice is another's if the network doubts it much, or a little while its digits fit worse than the rest.
+ */
+static esv_verdict judge_digits(const esv_phrase_match *words, float agreement,
+                                const esv_evidence *evidence) {
+    static const float LEAST_LIKENESS[2] = {0.12f, 0.28f};
+    float network = evidence->terms[ESV_TERM_NETWORK];
+    if (network < esv_limit(LEAST_LIKENESS, evidence) ||
+        (network < 0.4f && words->likeness < 0.7f * agreement))
+        return ESV_DIFFERENT_VOICE;
+    return words->misplaced > 0.42f || words->weakest < 0.2f * agreement ? ESV_WRONG_PHRASE : ESV_ACCEPT;
+}
+
+/* Vouching for who speaks says nothing of what they said. Another microphone lowers that match too. */
+static void vouch(esv_evidence *evidence) {
+    evidence->terms[ESV_TERM_QUIET] = 0, evidence->terms[ESV_TERM_NETWORK] = 1, evidence->score = FLT_MAX;
+    if (evidence->veto) evidence->veto = ESV_WRONG_PHRASE;
+}
+
+/* Each take must match the person, or else the others: two voices must not share one name. The worst is the
+ * one to repeat. */
+static esv_refusal check_fit(const esv_enrolment *e, bool to_person, esv_person *spare, void *work) {
     esv_refusal worst = {ESV_NO_REASON, -1, ESV_OK};
-    float lowest = INFINITY;
-    for (int i = 0; i < e->count; i++) {
-        const esv_person *others = e->adding ? e->person : spare;
+    esv_phrase_match words[ESV_MOST_PROMPTED_TAKES];
+    bool prompted = e->mode == ESV_PROMPTED_MODE;
+    esv_status status = prompted ? match_digits(e, spare, work, words) : ESV_OK;
+    float lowest = INFINITY, agreement = 0;
+    for (int i = 0; i < e->count && prompted && !status; i++)
+        agreement += words[i].likeness / (float)e->count;
+    for (int i = 0; i < e->count && !status; i++) {
+        const esv_person *others = to_person ? e->person : spare;
         esv_evidence evidence;
-        esv_status status = e->adding ? ESV_OK : gather_neighbours(e, i, spare, work);
-        if (!status) status = esv_compare(e->door, e->takes[i], &others, 1, work, &evidence);
-        if (status) return (esv_refusal){ESV_ERROR, -1, status};
-        esv_reason reason = esv_verdict_reason(esv_judge_take(e->door, &evidence));
-        if (reason && evidence.score < lowest)
-            worst = (esv_refusal){reason, i, ESV_OK}, lowest = evidence.score;
+        if ((status = to_person ? ESV_OK : gather_neighbours(e, i, spare, work)) ||
+            (status =
+                 esv_weigh(e->door, e->takes[i], &others, 1, prompted ? &words[i] : NULL, work, &evidence)))
+            break;
+        /* A take with a wrong digit spoils the others' match a little, and its own a lot. */
+        float fit = prompted ? words[i].likeness - words[i].misplaced : evidence.score;
+        if (to_person && e->supervised) vouch(&evidence);
+        esv_reason reason = esv_verdict_reason(prompted ? judge_digits(&words[i], agreement, &evidence)
+                                                        : esv_judge_take(e->door, &evidence));
+        if (reason && fit < lowest) worst = (esv_refusal){reason, i, ESV_OK}, lowest = fit;
     }
-    return worst;
+    return status ? (esv_refusal){ESV_ERROR, -1, status} : worst;
 }
 
 esv_refusal esv_enrol_check(const esv_enrolment *e, esv_person *spare, void *work) {
@@ -90,7 +140,9 @@ esv_refusal esv_enrol_check(const esv_enrolment *e, esv_person *spare, void *wor
     if (refusal.reason || !e->door || (e->count == 1 && !e->adding)) return refusal;
     for (int i = 0; i < e->count && e->adding; i++)
         if (esv_person_has(e->person, e->takes[i])) return (esv_refusal){ESV_DUPLICATE_TAKE, i, ESV_OK};
-    return check_fit(e, spare, work);
+    refusal = check_fit(e, e->adding, spare, work);
+    return !refusal.reason && e->adding && e->supervised && e->count > 1 ? check_fit(e, false, spare, work)
+                                                                         : refusal;
 }
 
 /* A voice under several names would otherwise be discounted. */

@@ -80,6 +80,7 @@ static esv_status read_format2(const void *file, esv_model *model) {
         !copy_part(file, "phrase", &s->fusion[ESV_PHRASE_MODE], sizeof(esv_fusion)) ||
         !copy_part(file, "free", &s->fusion[ESV_FREE_MODE], sizeof(esv_fusion)))
         return ESV_DAMAGED;
+    copy_part(file, "prompted", &s->fusion[ESV_PROMPTED_MODE], sizeof(esv_fusion)); /* zeros are refused */
     esv_status status = read_network(file, "cleaner", &model->network->cleaner);
     return status ? status : read_network(file, "speaker", &model->network->speaker);
 }
@@ -120,10 +121,12 @@ esv_status esv_export_read(const void *file, const esv_gmm *ubm, esv_export *vie
     if (status) return status;
     if (ubm->components != model.settings->components || ubm->dims != 2 * model.settings->frontend.cepstra)
         return ESV_INVALID;
-    size_t size, names_size, step = esv_person_size(ubm);
+    size_t size, names_size;
+    if (esv_file_part(file, "blend", &size)) return ESV_UNSUPPORTED;
     const esv_export_settings *door = esv_file_part(file, "door", &size);
     const char *names = esv_file_part(file, "names", &names_size);
     if ((status = esv_export_check(door, size, names, names_size))) return status;
+    size_t step = esv_record_size(ubm, (esv_mode)door->mode);
     esv_export found = {
         .mode = (esv_mode)door->mode, .count = (int32_t)door->people, .step = step, .names = names};
     found.fusion = model.settings->fusion[door->mode];
@@ -131,6 +134,8 @@ esv_status esv_export_read(const void *file, const esv_gmm *ubm, esv_export *vie
     found.site = esv_file_part(file, "site", &size);
     if (!found.site) return ESV_INVALID;
     if (size != esv_site_size(ubm)) return ESV_DAMAGED;
+    const char *details = esv_file_part(file, "details", &size);
+    if (details && esv_export_check(door, sizeof *door, details, size)) return ESV_DAMAGED;
     found.people = esv_file_part(file, "people", &size);
     if (size % step || size / step != door->people) return ESV_DAMAGED;
     *view = found;

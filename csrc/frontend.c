@@ -19,10 +19,18 @@ size_t esv_frontend_size(const esv_frontend_settings *s) {
     return valid ? sizeof(esv_frontend) : 0;
 }
 
+static void fill_window(esv_frontend *frontend, esv_banks banks) {
+    int length = frontend->settings.frame_length;
+    for (int i = 0; i < length; i++) {
+        double wave = cos(2 * ESV_PI * i / (length - 1));
+        frontend->window[i] =
+            (float)(banks == ESV_BANKS_HAMMING ? 0.54 - 0.46 * wave
+                                               : pow(0.5 - 0.5 * wave, banks == ESV_BANKS_POVEY ? 0.85 : 1));
+    }
+}
+
 static void fill_fft(esv_frontend *frontend) {
-    int size = frontend->fft_size, length = frontend->settings.frame_length;
-    for (int i = 0; i < length; i++)
-        frontend->window[i] = (float)(0.54 - 0.46 * cos(2 * ESV_PI * i / (length - 1)));
+    int size = frontend->fft_size;
     for (int k = 0; k < size; k++) {
         frontend->circle[k][0] = (float)cos(2 * ESV_PI * k / size);
         frontend->circle[k][1] = (float)sin(2 * ESV_PI * k / size);
@@ -36,12 +44,24 @@ static void fill_fft(esv_frontend *frontend) {
 
 static double mel(double hz) { return log1p(hz / 700); }
 
-static void fill_bands(esv_frontend *frontend) {
+/* Linear up to 1 kHz, and logarithmic above. */
+static double slaney_mel(double hz) { return hz < 1000 ? hz * 0.015 : 15 + 27 * log(hz / 1000) / log(6.4); }
+static double slaney_hz(double mels) { return mels < 15 ? mels / 0.015 : 1000 * pow(6.4, (mels - 15) / 27); }
+
+/* How far a frequency lies from one band's peak towards the next. Peak 0 is the lower edge. */
+static double rise_at(const esv_frontend_settings *s, esv_banks banks, int peak, double hz) {
+    if (banks != ESV_BANKS_NEMO)
+        return (mel(hz) - mel(s->low_hz)) / ((mel(s->high_hz) - mel(s->low_hz)) / (s->bands + 1)) - peak;
+    double low = slaney_mel(s->low_hz), spacing = (slaney_mel(s->high_hz) - low) / (s->bands + 1);
+    double from = slaney_hz(low + peak * spacing);
+    return (hz - from) / (slaney_hz(low + (peak + 1) * spacing) - from);
+}
+
+static void fill_bands(esv_frontend *frontend, esv_banks banks) {
     const esv_frontend_settings *s = &frontend->settings;
-    double low = mel(s->low_hz), spacing = (mel(s->high_hz) - low) / (s->bands + 1);
     for (int peak = 0, bin = 1; peak <= s->bands; peak++) {
         for (; bin < frontend->fft_size / 2; bin++) {
-            double rise = (mel((double)bin * s->sample_rate / frontend->fft_size) - low) / spacing - peak;
+            double rise = rise_at(s, banks, peak, (double)bin * s->sample_rate / frontend->fft_size);
             if (rise >= 1) break;
             /* The kernel's spectrum is twice the true one, so its power is four times. */
             frontend->slopes[bin][0] = (float)((1 - fmax(rise, 0)) / 4);
@@ -80,6 +100,11 @@ static void fill_dct(esv_frontend *frontend) {
                 (float)(sqrt((c ? 2.0 : 1.0) / bands) * cos(ESV_PI / bands * (band + 0.5) * c));
 }
 
+void esv_frontend_restyle(esv_frontend *frontend, esv_banks banks) {
+    fill_window(frontend, banks);
+    fill_bands(frontend, banks);
+}
+
 esv_status esv_frontend_init(esv_frontend *frontend, size_t bytes, const esv_frontend_settings *settings,
                              const esv_networks *networks, esv_kernel kernel) {
     esv_status status = esv_check_memory(frontend, bytes, esv_frontend_size(settings));
@@ -92,7 +117,7 @@ esv_status esv_frontend_init(esv_frontend *frontend, size_t bytes, const esv_fro
     frontend->fft_size = MIN_FRAME_LENGTH;
     while (frontend->fft_size < settings->frame_length) frontend->fft_size *= 2;
     fill_fft(frontend);
-    fill_bands(frontend);
+    esv_frontend_restyle(frontend, ESV_BANKS_HAMMING);
     fill_centres(frontend);
     fill_dct(frontend);
     if (!networks) return ESV_OK;

@@ -11,6 +11,10 @@ size_t esv_person_size(const esv_gmm *ubm) {
     return (sizeof(esv_person) + floats * sizeof(float) + 7) / 8 * 8;
 }
 
+size_t esv_record_size(const esv_gmm *ubm, esv_mode mode) {
+    return esv_person_size(ubm) + (mode == ESV_PROMPTED_MODE ? sizeof(esv_digits) : 0);
+}
+
 static bool is_sound(const esv_kernels *kernels, const esv_person *person) {
     for (int k = 0; k < ESV_KEPT_TAKES; k++)
         if (!esv_within(person->steps[k], 0, ESV_OUTLINE_STEPS)) return false;

@@ -4,7 +4,9 @@
 #define GAP_COST 0.1f
 #define LEAST_SHARE 0.8f /* of the shortest enrolled take: an attempt cannot match on a part alone */
 #define SCRAP_SHARE 0.6f /* below this, even a perfect match fades fast */
+#define END_SHARE 0.75f  /* of the whole's likeness, that the end reaches once it has been said */
 enum {
+    END_PARTS = 5,
     PARTS = 24,
     WORD_PARTS = 7, /* a little under a third */
     SYLLABLE = 6,   /* steps */
@@ -12,18 +14,10 @@ enum {
 };
 
 int esv_take_outline(const esv_take *take, float *outline) {
-    int dims = take->ubm->dims, cepstra = dims / 2, used = esv_min(cepstra, ESV_OUTLINE_DIMS / 2);
     int steps = take->kept / ESV_OUTLINE_FRAMES;
-    memset(outline, 0, (size_t)steps * ESV_OUTLINE_DIMS * sizeof(float));
-    for (int step = 0; step < steps; step++, outline += ESV_OUTLINE_DIMS) {
-        const int8_t *frame = take->features + step * ESV_OUTLINE_FRAMES * dims;
-        for (int t = 0; t < ESV_OUTLINE_FRAMES; t++, frame += dims)
-            for (int c = 0; c < used; c++) {
-                outline[c] += frame[c];
-                outline[ESV_OUTLINE_DIMS / 2 + c] += frame[cepstra + c];
-            }
-        esv_normalise(take->ubm->kernels, outline, ESV_OUTLINE_DIMS);
-    }
+    for (int step = 0; step < steps; step++)
+        esv_take_step(take, step * ESV_OUTLINE_FRAMES, ESV_OUTLINE_FRAMES, ESV_OUTLINE_DIMS,
+                      outline + step * ESV_OUTLINE_DIMS);
     return steps;
 }
 
@@ -143,6 +137,11 @@ esv_phrase_match esv_match_phrase(const esv_kernels *kernels, const esv_person *
     }
     float whole = fminf(1, (float)steps / larger(SCRAP_SHARE * (float)shortest, 1)),
           takes = (float)person->kept;
-    return (esv_phrase_match){whole * whole * sum / takes, highest_mean(parts, PARTS, WORD_PARTS, -1) / takes,
-                              highest_mean(misplacement, steps, SYLLABLE - 1, 1) / takes, spare};
+    bool ended = highest_mean(parts + PARTS - END_PARTS, END_PARTS, END_PARTS, 1) >= END_SHARE * sum;
+    return (esv_phrase_match){whole * whole * sum / takes,
+                              highest_mean(parts, PARTS, WORD_PARTS, -1) / takes,
+                              highest_mean(misplacement, steps, SYLLABLE - 1, 1) / takes,
+                              spare,
+                              ended ? ESV_WHOLE : ESV_UNSURE,
+                              whole * whole * sum / takes};
 }

@@ -6,6 +6,9 @@ enum { PROBE_FRAMES = 48, PROBES = 3 };
 #define CHANCE_LIKENESS 0.15f /* of two frames' flutter, when a person repeats a word */
 #define MOST_BY_CHANCE 10.f   /* that a stretch earns. People reach 4.5, and neural speech synthesis 7.5 */
 
+/* Digits leave no room for a voice prompt that is not loud and long, and their takes make many more pairs. */
+#define MOST_AMONG_DIGITS 25.f
+
 static float inner_product(const int8_t *a, const int8_t *b, int count) {
     int32_t sum = 0;
     for (int i = 0; i < count; i++) sum += a[i] * b[i];
@@ -45,11 +48,11 @@ static void take_flutter(const esv_take *take, int frame, float *flutter) {
 }
 
 /* The best stretch at any one lag, where each pair of frames earns what its likeness has over chance. */
-static bool shares_playback(const esv_take *take, const esv_take *other, void *memory) {
+static float shared_stretch(const esv_take *take, const esv_take *other, void *memory) {
     const esv_kernels *kernels = take->ubm->kernels;
     esv_playback_work *w = memory;
     int rows = take->kept - 2, columns = other->kept - 2;
-    if (rows < 1 || columns < 1) return false;
+    if (rows < 1 || columns < 1) return 0;
     for (int j = 0; j < columns; j++) {
         take_flutter(other, j, w->own[0]);
         for (int c = 0; c < ESV_FLUTTER_DIMS; c++) w->theirs[c][j] = w->own[0][c];
@@ -71,11 +74,16 @@ static bool shares_playback(const esv_take *take, const esv_take *other, void *m
             best = fmaxf(best, kernels->extend_runs(w->earned + rows - first - r, w->likeness[r], columns,
                                                     CHANCE_LIKENESS));
     }
-    return best >= MOST_BY_CHANCE;
+    return best;
 }
 
 esv_reason esv_overlap(const esv_take *take, const esv_take *other, void *work) {
     int probes = esv_max(esv_is_copy(take, other), esv_is_copy(other, take));
     if (probes > PROBES / 2) return ESV_DUPLICATE_TAKE;
-    return probes || shares_playback(take, other, work) ? ESV_PLAYBACK : ESV_NO_REASON;
+    float most = take->prompt[0] ? MOST_AMONG_DIGITS : MOST_BY_CHANCE;
+    return probes || shared_stretch(take, other, work) >= most ? ESV_PLAYBACK : ESV_NO_REASON;
+}
+
+int32_t esv_repeats(const esv_take *take, const esv_take *other, void *work) {
+    return shared_stretch(take, other, work) >= MOST_BY_CHANCE;
 }

@@ -9,8 +9,11 @@
 #define DOOR_LAPSE_SECONDS 900.
 
 esv_policy_settings esv_policy_defaults(void) {
-    return (esv_policy_settings){
-        .learn = true, .failures_before_delay = 5, .first_delay_seconds = 30, .longest_delay_seconds = 3600};
+    return (esv_policy_settings){.learn = true,
+                                 .failures_before_delay = 5,
+                                 .first_delay_seconds = 30,
+                                 .longest_delay_seconds = 3600,
+                                 .prompt_seconds = 15};
 }
 
 static bool may_unlock(const esv_turn *turn) { return turn->claimed || turn->settings.unlock_by_voice_alone; }
@@ -45,7 +48,7 @@ double esv_policy_wait(const esv_turn *turn) {
 
 /* Two tries count together only if each came close alone, so nobody rides on another speaker's. */
 static bool is_near_miss(const esv_turn *turn, const esv_decision *decision) {
-    return turn->claimed && decision->near && decision->outcome != ESV_ACCEPTED;
+    return turn->claimed && !turn->prompted && decision->near && decision->outcome != ESV_ACCEPTED;
 }
 
 int32_t esv_policy_joins(const esv_turn *turn, const esv_decision *decision, double earlier_at) {
@@ -61,6 +64,17 @@ static esv_policy_verdict admit(const esv_turn *turn, esv_policy_verdict verdict
     return verdict;
 }
 
+static esv_policy_verdict count_failure(const esv_turn *turn, esv_policy_verdict verdict) {
+    esv_turn after = *turn;
+    after.tally.failures = verdict.tally.failures = esv_min(failures(turn), INT32_MAX - 1) + 1;
+    after.tally.failed_at = verdict.tally.failed_at = turn->now;
+    verdict.wait_seconds = esv_policy_wait(&after);
+    verdict.log = true;
+    if (may_unlock(turn)) verdict.save = ESV_SAVE_SOON;
+    if (verdict.wait_seconds > 0) verdict.save = ESV_SAVE_NOW;
+    return verdict;
+}
+
 static esv_policy_verdict refuse(const esv_turn *turn, esv_policy_verdict verdict) {
     esv_decision *decision = &verdict.decision;
     verdict.near_miss = is_near_miss(turn, decision);
@@ -71,26 +85,20 @@ static esv_policy_verdict refuse(const esv_turn *turn, esv_policy_verdict verdic
         verdict.save = ESV_SAVE_SOON;
     }
     /* Passers-by say nobody's phrase, and sound like nobody: that is no failure. */
-    if (turn->claimed || decision->near || (turn->checks_phrase && decision->on_phrase)) {
-        esv_turn after = *turn;
-        after.tally.failures = verdict.tally.failures = esv_min(failures(turn), INT32_MAX - 1) + 1;
-        after.tally.failed_at = verdict.tally.failed_at = turn->now;
-        verdict.wait_seconds = esv_policy_wait(&after);
-        verdict.log = true;
-        if (may_unlock(turn)) verdict.save = ESV_SAVE_SOON;
-        if (verdict.wait_seconds > 0) verdict.save = ESV_SAVE_NOW;
-    }
-    return verdict;
+    bool fails = turn->claimed || decision->near || (turn->checks_phrase && decision->on_phrase);
+    return fails ? count_failure(turn, verdict) : verdict;
 }
 
 esv_policy_verdict esv_policy_step(const esv_turn *turn, const esv_decision *decision,
                                    const esv_tally *matched, const esv_decision *joined) {
     esv_policy_verdict verdict = {
         .decision = *decision, .wait_seconds = esv_policy_wait(turn), .tally = turn->tally};
+    if (decision->reason == ESV_EXPIRED || decision->reason == ESV_WRONG_CLOCK)
+        verdict.log = true, verdict.save = ESV_SAVE_SOON;
     if (isnan(decision->score)) return verdict;
     bool accepted = decision->outcome == ESV_ACCEPTED;
     if (accepted && verdict.wait_seconds == 0) { /* a name that is locked out stays so without its badge */
-        esv_turn own = {turn->settings, true, turn->checks_phrase, turn->now, *matched};
+        esv_turn own = {turn->settings, true, turn->checks_phrase, turn->now, *matched, false};
         verdict.wait_seconds = esv_policy_wait(&own);
     }
     if (verdict.wait_seconds > 0) { /* without the score, which would let an impostor practise */
@@ -110,6 +118,36 @@ esv_policy_verdict esv_policy_step(const esv_turn *turn, const esv_decision *dec
         return admit(turn, verdict);
     }
     return refuse(turn, verdict);
+}
+
+esv_policy_verdict esv_policy_withdraw(const esv_turn *turn, esv_prompt *prompt) {
+    esv_policy_verdict verdict = {.wait_seconds = esv_policy_wait(turn), .tally = turn->tally};
+    bool owed = prompt->owed;
+    prompt->open = prompt->owed = false;
+    return owed && verdict.wait_seconds == 0 ? count_failure(turn, verdict) : verdict;
+}
+
+/* No digit follows itself, which is hard to hear in one breath, or stands where it did last time. */
+esv_policy_verdict esv_policy_ask(const esv_turn *turn, esv_prompt *prompt, uint64_t random) {
+    esv_policy_verdict verdict = esv_policy_withdraw(turn, prompt);
+    for (int i = 0; i < ESV_PROMPT_DIGITS; i++) {
+        char allowed[10], before = i ? prompt->digits[i - 1] : 0;
+        uint64_t count = 0;
+        for (char digit = '0'; digit <= '9'; digit++)
+            if (digit != before && digit != prompt->digits[i]) allowed[count++] = digit;
+        prompt->digits[i] = allowed[random % count];
+        random /= count;
+    }
+    prompt->at = turn->now;
+    prompt->open = prompt->owed = verdict.wait_seconds == 0;
+    return verdict;
+}
+
+int32_t esv_policy_answers(const esv_turn *turn, esv_prompt *prompt, double seconds) {
+    double most = turn->settings.prompt_seconds + fmin(seconds, ESV_LONGEST_ANSWER_SECONDS);
+    bool open = prompt->open;
+    prompt->open = false;
+    return open && esv_within(turn->now - prompt->at, 0, most);
 }
 
 /* A prompt that the door has begun to play shows only when it comes again. A phrase's own check leaves no

@@ -15,6 +15,8 @@ typedef struct {
 struct esv_policy {
     esv_verifier *verifier;
     esv_policy_settings settings;
+    esv_prompt prompt;
+    int32_t asked; /* whom it is for */
     int count;
     attempt recent[MOST_REMEMBERED]; /* the oldest first */
 };
@@ -30,7 +32,8 @@ esv_status esv_policy_init(esv_policy *policy, size_t bytes, esv_verifier *verif
     if (status) return status;
     *policy = (esv_policy){.settings = *settings};
     if (settings->failures_before_delay < 1 || !esv_within(settings->first_delay_seconds, 1, 3600) ||
-        !esv_within(settings->longest_delay_seconds, settings->first_delay_seconds, 86400))
+        !esv_within(settings->longest_delay_seconds, settings->first_delay_seconds, 86400) ||
+        !esv_within(settings->prompt_seconds, 5, 60))
         return ESV_INVALID;
     for (int i = 0; i < MOST_REMEMBERED && esv_policy_size(verifier, i + 1) <= bytes; i++)
         policy->recent[policy->count++].take = (esv_take *)((char *)policy + esv_policy_size(verifier, i));
@@ -102,16 +105,56 @@ static void learn(esv_policy *policy, const esv_turn *turn, const esv_take *take
     remember(policy, verdict->learnt ? LESSON : ACCEPT, person, turn->now, take);
 }
 
+static esv_turn turn_of(const esv_policy *policy, int32_t claim, double now, const esv_tally *tallies) {
+    esv_mode mode = policy->verifier->export.mode;
+    return (esv_turn){policy->settings,   claim != ESV_ANYONE,      mode != ESV_FREE_MODE, now,
+                      tallies[1 + claim], mode == ESV_PROMPTED_MODE};
+}
+
+esv_policy_verdict esv_policy_prompt(esv_policy *policy, int32_t claim, uint64_t random, double now,
+                                     esv_tally *tallies, char digits[ESV_PROMPT_DIGITS + 1]) {
+    const esv_verifier *v = policy->verifier;
+    digits[0] = 0;
+    if (!v || v->export.mode != ESV_PROMPTED_MODE || !esv_within(claim, 0, v->roster.count - 1) ||
+        !isfinite(now))
+        return (esv_policy_verdict){.decision = esv_failure(ESV_INVALID)};
+    esv_turn turn = turn_of(policy, policy->asked, now, tallies);
+    esv_policy_verdict earlier = esv_policy_withdraw(&turn, &policy->prompt);
+    tallies[1 + policy->asked] = earlier.tally;
+    turn = turn_of(policy, policy->asked = claim, now, tallies);
+    esv_policy_verdict verdict = esv_policy_ask(&turn, &policy->prompt, random);
+    verdict.save = earlier.save;
+    memcpy(digits, policy->prompt.digits, sizeof policy->prompt.digits);
+    return verdict;
+}
+
+/* An attempt in prompted mode. */
+static esv_decision answer(esv_policy *policy, const esv_turn *turn, const esv_recording *recording,
+                           int32_t claim, double rate) {
+    esv_verifier *v = policy->verifier;
+    esv_recording asked = *recording;
+    if (claim != policy->asked || !esv_policy_answers(turn, &policy->prompt, asked.seconds))
+        asked.reason = ESV_NO_PROMPT;
+    if (!asked.reason) esv_recording_ask(&asked, policy->prompt.digits);
+    esv_decision decision = esv_verifier_decide(v, &asked, claim, rate);
+    if (!isnan(decision.score)) policy->prompt.owed = false;
+    for (const attempt *one = policy->recent; one < policy->recent + policy->count; one++)
+        if (decision.outcome == ESV_ACCEPTED && one->kind >= ACCEPT && one->person == claim &&
+            esv_repeats(asked.take, one->take, v->scratch))
+            decision = esv_bar(&decision, ESV_PLAYBACK);
+    return decision;
+}
+
 esv_policy_verdict esv_policy_attempt(esv_policy *policy, const esv_recording *recording, int32_t claim,
                                       double false_accept_rate, double now, esv_tally *tallies) {
     esv_verifier *v = policy->verifier;
     if (!v || !esv_within(claim, ESV_ANYONE, v->roster.count - 1) || !isfinite(now))
         return (esv_policy_verdict){.decision = esv_failure(ESV_INVALID)};
-    esv_turn turn = {policy->settings, claim != ESV_ANYONE, v->export.mode == ESV_PHRASE_MODE, now,
-                     tallies[1 + claim]};
+    esv_turn turn = turn_of(policy, claim, now, tallies);
     turn.settings.learn = turn.settings.learn && v->roster.enrolled;
     esv_decision decision =
-        esv_verifier_compare(v, recording, claim, false_accept_rate, esv_policy_share(&turn));
+        turn.prompted ? answer(policy, &turn, recording, claim, false_accept_rate)
+                      : esv_verifier_compare(v, recording, claim, false_accept_rate, esv_policy_share(&turn));
     forget_near_misses(policy, decision.who, ESV_POLICY_NEAR_MISSES, now);
     esv_policy_verdict verdict =
         step(policy, &turn, recording, &decision, &tallies[1 + decision.who], false_accept_rate);
@@ -121,6 +164,9 @@ esv_policy_verdict esv_policy_attempt(esv_policy *policy, const esv_recording *r
         forget_near_misses(policy, claim, ESV_POLICY_NEAR_MISSES - 1, now);
         remember(policy, NEAR_MISS, claim, now, recording->take);
     }
-    if (verdict.learnt) learn(policy, &turn, recording->take, &verdict);
+    if (verdict.learnt)
+        learn(policy, &turn, recording->take, &verdict);
+    else if (turn.prompted && verdict.decision.outcome == ESV_ACCEPTED)
+        remember(policy, ACCEPT, claim, now, recording->take);
     return verdict;
 }

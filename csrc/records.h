@@ -24,6 +24,7 @@ struct esv_take {
     const esv_gmm *ubm;
     int kept;                             /* frames in `features` */
     int narrow;                           /* some of it is telephone audio */
+    char prompt[12];                      /* the digits that it should say, if any */
     float frames, clarity, snr, sameness; /* of all the speech */
     float embedding[ESV_EMBEDDING];       /* the sum of the segments', by their frames */
     int8_t features[];
@@ -80,7 +81,10 @@ static inline int esv_stats_count(const esv_gmm *ubm) { return ubm->components *
 
 /* Unpacks one block into the work area, and points at its part of the alignment there. */
 esv_alignment esv_take_block(const esv_take *take, int first, const esv_work *work);
+void esv_take_align(const esv_gmm *ubm, const esv_take *take, const esv_work *work);
 void esv_take_direction(const esv_take *take, float *direction);
+/* The sum of some frames' lowest cepstra and deltas, as `size` values of length 1. */
+void esv_take_step(const esv_take *take, int first, int frames, int size, float *step);
 /* Writes the take's outline, one row of length 1 for each step, and returns their number. */
 int esv_take_outline(const esv_take *take, float *outline);
 
@@ -89,11 +93,60 @@ typedef struct {
     float weakest;   /* that of the word that is heard least */
     float misplaced; /* how much better a syllable fits another place in the phrase than its own */
     int spare;       /* steps before and after the phrase */
+    esv_ending ending;
+    float voice; /* what the match says of who is speaking */
 } esv_phrase_match;
 
 /* How well the outline in the work area follows the person's. */
 esv_phrase_match esv_match_phrase(const esv_kernels *kernels, const esv_person *person, int steps,
                                   const esv_work *work);
+
+enum {
+    ESV_DIGITS = 10,
+    ESV_DIGIT_STATES = 12, /* sounds in a digit. Every other one may be passed over */
+    ESV_DIGIT_DIMS = 56,
+    ESV_DIGIT_FRAMES = 2, /* in a step */
+    ESV_DIGIT_SOUNDS = ESV_DIGIT_STATES * ESV_DIGITS,
+    ESV_DIGIT_LANES = 12,    /* the digits, in whole vectors */
+    ESV_DIGIT_COLUMNS = 128, /* and so the sounds */
+    ESV_DIGIT_ROWS = 12,     /* steps that are compared at once */
+    ESV_DIGIT_STEPS = ESV_TAKE_FRAMES / ESV_DIGIT_FRAMES,
+    ESV_DIGIT_PLACES = ESV_MOST_DIGITS * (ESV_DIGIT_STATES + 1) + 1
+};
+
+/* In prompted mode this follows a person's record. Sounds are in order of state, and then of digit. */
+typedef struct {
+    float weights[ESV_DIGIT_SOUNDS];
+    int8_t sounds[ESV_DIGIT_DIMS][ESV_DIGIT_SOUNDS];
+    float takes, steadiness; /* how well a take matches the others */
+    int16_t accents[ESV_DIGIT_SOUNDS]
+                   [ESV_DIGIT_DIMS]; /* sums of how each differs from the mixture's nearest */
+} esv_digits;
+
+static inline esv_digits *esv_own_digits(const esv_gmm *ubm, esv_person *person) {
+    return (esv_digits *)((char *)person + esv_person_size(ubm));
+}
+
+typedef struct {
+    float pattern[ESV_DIGIT_DIMS][ESV_DIGIT_COLUMNS], sums[ESV_DIGIT_SOUNDS][ESV_DIGIT_DIMS];
+    float sounds[ESV_DIGIT_ROWS][ESV_DIGIT_DIMS], likeness[ESV_DIGIT_ROWS][ESV_DIGIT_COLUMNS];
+    float any[ESV_DIGIT_STATES + 2][ESV_DIGIT_LANES], asked[ESV_DIGIT_PLACES];
+    uint8_t moves[ESV_DIGIT_STEPS][ESV_DIGIT_PLACES];
+} esv_digit_work;
+_Static_assert(sizeof(esv_digit_work) <=
+                   sizeof(float) * ESV_OUTLINE_STEPS * (ESV_OUTLINE_DIMS + 2 * ESV_TAKE_STEPS),
+               "it lies where a phrase's pattern, likeness and earnings would");
+
+/* How well the take says its prompt, in that person's way. A digit is a word, and `misplaced` is how much
+ * better some other string fits, as a share of what one digit earns. The take is aligned to `ubm`. */
+esv_phrase_match esv_match_digits(const esv_gmm *ubm, const esv_digits *digits, const esv_take *take,
+                                  const esv_work *work);
+/* Adds the takes' digits, and says how well each take matches all the rest. */
+esv_status esv_find_digits(esv_digits *digits, const esv_take *const *takes, int count, const esv_work *work,
+                           esv_phrase_match *matches);
+/* As esv_compare. With `words`, they have been matched already. */
+esv_status esv_weigh(const esv_door *door, const esv_take *take, const esv_person *const *people,
+                     int32_t count, const esv_phrase_match *words, void *work, esv_evidence *evidence);
 
 /* A limit between that of a noisy door and that in quiet, where more can be asked of a match. */
 static inline float esv_limit(const float limits[2], const esv_evidence *evidence) {

@@ -6,7 +6,7 @@ const char *esv_status_text(esv_status status) {
     case ESV_INVALID: return "a setting or parameter is out of range";
     case ESV_BAD_MEMORY: return "the memory is too small or misaligned";
     case ESV_NOT_FINITE: return "a value is NaN, infinite or absurdly large";
-    case ESV_UNSUPPORTED: return "this processor lacks the kernel";
+    case ESV_UNSUPPORTED: return "it needs a kernel or a speaker network that cannot run here";
     case ESV_TOO_LITTLE_DATA: return "there is too little data";
     case ESV_SINGULAR: return "the equations are singular";
     case ESV_DAMAGED: return "it is cut off or damaged";
@@ -38,6 +38,9 @@ const char *esv_reason_text(esv_reason reason) {
     case ESV_TOO_MUCH_SPEECH: return "too_much_speech";
     case ESV_DUPLICATE_TAKE: return "duplicate_take";
     case ESV_PLAYBACK: return "playback";
+    case ESV_NO_PROMPT: return "no_prompt";
+    case ESV_EXPIRED: return "expired";
+    case ESV_WRONG_CLOCK: return "wrong_clock";
     case ESV_ERROR: return "error";
     }
     return "error";

@@ -45,6 +45,15 @@ void esv_take_direction(const esv_take *take, float *direction) {
     esv_normalise(take->ubm->kernels, direction, ESV_EMBEDDING);
 }
 
+void esv_take_step(const esv_take *take, int first, int frames, int size, float *restrict step) {
+    int dims = take->ubm->dims, cepstra = dims / 2, used = esv_min(cepstra, size / 2);
+    const int8_t *frame = take->features + first * dims;
+    memset(step, 0, (size_t)size * sizeof(float));
+    for (int t = 0; t < frames; t++, frame += dims)
+        for (int c = 0; c < used; c++) step[c] += frame[c], step[size / 2 + c] += frame[cepstra + c];
+    esv_normalise(take->ubm->kernels, step, size);
+}
+
 static float *reserve(esv_work *work, void *memory, int floats) {
     float *start = memory ? (float *)memory + work->floats : NULL;
     work->floats += (size_t)esv_pad(floats);
@@ -82,4 +91,11 @@ esv_alignment esv_take_block(const esv_take *take, int first, const esv_work *wo
                                scales, work->block);
     return (esv_alignment){work->block, frames, esv_min(ESV_TOP, ubm->components),
                            work->gaussians + first * ESV_TOP, work->posteriors + first * ESV_TOP};
+}
+
+void esv_take_align(const esv_gmm *ubm, const esv_take *take, const esv_work *work) {
+    for (int first = 0; first < take->kept; first += ESV_TAKE_BLOCK) {
+        esv_alignment block = esv_take_block(take, first, work);
+        ubm->kernels->align(ubm, &block, work->align);
+    }
 }

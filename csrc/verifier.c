@@ -89,6 +89,36 @@ const esv_person *esv_verifier_enrolled(const esv_verifier *v, int32_t person) {
     return own;
 }
 
+/* One voice can have several names, each with details of its own. A voice under a new name keeps its date. */
+const char *esv_verifier_details(const esv_verifier *v, int32_t person) {
+    size_t size;
+    const char *details = esv_file_part(v->file, "details", &size), *found = "";
+    const char *name = v->roster.names, *other = v->export.names;
+    if (!details) return found;
+    for (int32_t i = 0; i < person; i++) name = esv_next_name(name);
+    for (int32_t i = 0; i < v->export.count;
+         i++, details = esv_next_name(details), other = esv_next_name(other)) {
+        if (!strcmp(name, other)) return details;
+        if (esv_same_enrolment(esv_export_person(&v->export, i), esv_record(v, v->roster.people, person)))
+            found = details;
+    }
+    return found;
+}
+
+esv_status esv_verifier_set_date(esv_verifier *v, const char *date) {
+    if (!v || !esv_has_form(date, "0000-00-00")) return ESV_INVALID;
+    if (strcmp(date, v->today) > 0) memcpy(v->today, date, sizeof v->today);
+    return ESV_OK;
+}
+
+static esv_decision heed_date(const esv_verifier *v, int32_t person, esv_decision decision) {
+    const char *details = esv_verifier_details(v, person);
+    if (strncmp(details, "[\"", 2)) return decision;
+    if (!v->today[0]) return esv_bar(&decision, ESV_WRONG_CLOCK);
+    return strncmp(v->today, details + 2, sizeof v->today - 1) > 0 ? esv_bar(&decision, ESV_EXPIRED)
+                                                                   : decision;
+}
+
 /* Of the people whom the pool would take, the one whose name comes next after `*last`, or with NULL first. */
 static const esv_person *next_voice(const esv_verifier *v, const esv_roster *roster,
                                     const float *const *pooled, int32_t count, const char **last) {
@@ -136,7 +166,7 @@ static void note(esv_verifier *v, esv_recording *recording, esv_status status, c
 
 /* Until it ends, it counts as too little speech. */
 void esv_recording_begin(esv_verifier *v, esv_recording *recording, esv_take *take) {
-    *recording = (esv_recording){NULL, 0, ESV_TOO_LITTLE_SPEECH};
+    *recording = (esv_recording){NULL, 0, ESV_TOO_LITTLE_SPEECH, 0};
     if (!v || v->broken) return;
     v->recording = recording;
     recording->take = take ? take : v->take;
@@ -146,6 +176,7 @@ void esv_recording_begin(esv_verifier *v, esv_recording *recording, esv_take *ta
 
 void esv_recording_feed(esv_verifier *v, esv_recording *recording, const float *samples, size_t count) {
     esv_segment segment;
+    if (v) recording->seconds += (double)count / v->model.settings->frontend.sample_rate;
     for (size_t done = 0, used; v && v->recording == recording && done < count; done += used)
         note(v, recording, esv_stream_feed(v->scratch, samples + done, count - done, &used, &segment),
              &segment);
@@ -159,6 +190,10 @@ void esv_recording_finish(esv_verifier *v, esv_recording *recording) {
     recording->reason =
         esv_stream_reason(v->scratch, (int32_t)lrint(ESV_LEAST_ATTEMPT_MS / 1e3 * frames_per_second(v)));
     note(v, recording, status, &segment);
+}
+
+esv_status esv_recording_ask(const esv_recording *recording, const char *digits) {
+    return recording->take ? esv_take_ask(recording->take, digits) : ESV_INVALID;
 }
 
 /* Of the evidence so far, keeps what decides: the best, and one that is on the phrase. Returns how many. */
@@ -178,7 +213,8 @@ esv_decision esv_verifier_compare(esv_verifier *v, const esv_recording *recordin
     if (!v || v->broken) return esv_failure(v ? v->broken : ESV_INVALID);
     const esv_roster *roster = &v->roster;
     v->recording = NULL;
-    if (!recording->take || !esv_within(claim, ESV_ANYONE, roster->count - 1) ||
+    if (!recording->take ||
+        !esv_within(claim, v->export.mode == ESV_PROMPTED_MODE ? 0 : ESV_ANYONE, roster->count - 1) ||
         !esv_within(false_accept_rate, STRICTEST_RATE, ESV_LOOSEST_RATE))
         return esv_failure(ESV_INVALID);
     esv_question question = {v->export.fusion.threshold,
@@ -207,7 +243,8 @@ esv_decision esv_verifier_compare(esv_verifier *v, const esv_recording *recordin
         kept = keep_deciding(&decision, evidence, people, kept + count);
         decision.who = people[0];
     }
-    return decision;
+    bool is_known = !decision.status && (claim != ESV_ANYONE || decision.outcome == ESV_ACCEPTED);
+    return is_known ? heed_date(v, decision.who, decision) : decision;
 }
 
 esv_decision esv_verifier_decide(esv_verifier *v, const esv_recording *recording, int32_t claim,
@@ -238,6 +275,9 @@ static esv_refusal check_and_enrol(esv_verifier *v, const esv_recording *recordi
     memset(person, 0, v->sizes.person);
     for (int i = 0; i < count && !refusal.reason; i++)
         if ((refusal.status = esv_person_add(person, takes[i], v->scratch))) refusal.reason = ESV_ERROR;
+    if (!refusal.reason && enrolment.mode == ESV_PROMPTED_MODE &&
+        (refusal.status = esv_person_add_digits(person, takes, count, v->scratch)))
+        refusal.reason = ESV_ERROR;
     return refusal;
 }
 

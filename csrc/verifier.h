@@ -16,6 +16,7 @@ struct esv_verifier {
     void *scratch;                  /* a stream while it records, and otherwise a work area */
     void *spare;                    /* the end of that memory, which no work reaches: a take or a record */
     const esv_recording *recording; /* the one that is using it */
+    char today[11];                 /* empty until it is known */
     esv_status broken;              /* unless this is ESV_OK, nothing is accepted */
 };
 
@@ -34,6 +35,16 @@ static inline bool esv_same_enrolment(const esv_person *one, const esv_person *o
 
 static inline const char *esv_next_name(const char *name) { return name + strlen(name) + 1; }
 
+/* Whether the text is the pattern, with any digit for each 0. */
+static inline bool esv_has_form(const char *text, const char *pattern) {
+    for (; *pattern; text++, pattern++)
+        if (*pattern == '0' ? *text < '0' || *text > '9' : *text != *pattern) return false;
+    return !*text;
+}
+
+/* The export's details of one of the roster's people, which start with their last valid day if they have one.
+ * They are empty for someone who enrolled here. */
+const char *esv_verifier_details(const esv_verifier *verifier, int32_t person);
 /* As esv_verifier_decide, at any share of a rate. */
 esv_decision esv_verifier_compare(esv_verifier *verifier, const esv_recording *recording, int32_t claim,
                                   double false_accept_rate, double share);

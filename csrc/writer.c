@@ -2,11 +2,12 @@
 #include "verifier.h"
 
 /* The model's parts come first. They are copied as they are, so the export keeps its format. */
-enum { HEAD = -1, DOOR = 8, NAMES, SITE, PEOPLE, RECORDS, ROSTER, PARTS };
-static const char TAGS[PARTS][9] = {"settings", "phrase", "free",  "mixture", "cleaner", "speaker", "network",
-                                    "papers",   "door",   "names", "site",    "people",  "records", "roster"};
+enum { HEAD = -1, DOOR = 9, NAMES, SITE, PEOPLE, RECORDS, ROSTER, DETAILS, PARTS };
+static const char TAGS[PARTS][9] = {"settings", "phrase",  "free",   "prompted", "mixture", "cleaner",
+                                    "speaker",  "network", "papers", "door",     "names",   "site",
+                                    "people",   "records", "roster", "details"};
 static const char DATE[] = "0000-00-00T00:00:00Z";
-_Static_assert(PARTS <= sizeof((esv_writer *)0)->sizes / sizeof(uint64_t), "a writer has room for each part");
+_Static_assert(PARTS < sizeof((esv_writer *)0)->sizes / sizeof(uint64_t), "a writer has room for each part");
 
 typedef struct {
     const void *bytes; /* NULL past the part's last piece */
@@ -112,6 +113,12 @@ static piece find_piece(const esv_writer *w, int part, int32_t item, draft *d) {
     const esv_roster *roster = &v->roster;
     d->size = 0;
     if (part == ROSTER) return roster_piece(w, item, d);
+    if (part == DETAILS) {
+        size_t size;
+        bool any = item < roster->count && esv_file_part(v->file, "details", &size);
+        const char *details = any ? esv_verifier_details(v, item) : NULL;
+        return (piece){details, any ? strlen(details) + 1 : 0};
+    }
     if (part == RECORDS && item < roster->count)
         return (piece){as_enrolled(v, item), has_learnt(v, item) ? v->sizes.person : 0};
     if (part == RECORDS || item) return (piece){NULL, 0};
@@ -149,15 +156,9 @@ size_t esv_writer_read(esv_writer *w, void *bytes, size_t size) {
     return done;
 }
 
-static bool is_date(const char *date) {
-    for (size_t i = 0; i < sizeof DATE; i++)
-        if (DATE[i] == '0' ? date[i] < '0' || date[i] > '9' : date[i] != DATE[i]) return false;
-    return true;
-}
-
 uint64_t esv_writer_init(esv_writer *w, const esv_verifier *verifier, const char *date) {
     *w = (esv_writer){.part = HEAD};
-    if (!verifier || verifier->broken || !verifier->roster.site || !is_date(date)) return 0;
+    if (!verifier || verifier->broken || !verifier->roster.site || !esv_has_form(date, DATE)) return 0;
     w->verifier = verifier;
     memcpy(w->date, date, sizeof DATE);
     draft d;

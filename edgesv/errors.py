@@ -10,11 +10,14 @@ class AudioError(Error):
 
 
 class EnrollmentError(Error):
-    """The enrolment was refused and nothing changed. `reason` says why, for programs."""
+    """The enrolment was refused and nothing changed. `reason` says why, for programs.
 
-    def __init__(self, message: str, reason: str = "") -> None:
+    If one take is to blame, `take` is its index among those that were given, or in prompted mode its prompt.
+    """
+
+    def __init__(self, message: str, reason: str = "", take: int | str | None = None) -> None:
         super().__init__(message)
-        self.reason = reason
+        self.reason, self.take = reason, take
 
 
 class ExportError(Error):

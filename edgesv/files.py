@@ -37,12 +37,12 @@ def store_path(path: FilePath) -> Path:
     return absolute
 
 
-def read_text(path: FilePath) -> str:
+def read_text(path: FilePath, most_bytes: int = _MAX_TEXT_BYTES) -> str:
     try:
         with Path(path).open("rb") as file:
-            data = file.read(_MAX_TEXT_BYTES + 1)
-        if len(data) > _MAX_TEXT_BYTES:
-            raise Error(f"{os.fspath(path)!r} is too large to hold settings")
+            data = file.read(most_bytes + 1)
+        if len(data) > most_bytes:
+            raise Error(f"{os.fspath(path)!r} is too large: the limit is {most_bytes >> 20} MiB")
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise Error(f"{os.fspath(path)!r} is not UTF-8 text; save it as UTF-8") from None

@@ -1,31 +1,30 @@
 """The public interface: enrol, verify and identify against one store."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from pathlib import Path
+import time
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Self
 
-from .audio.folders import recordings
-from .audio.listening import Audio, is_number, listen
+from .audio.listening import Audio
 from .errors import Error, ExportError, StoreError, warn
-from .files import FilePath, as_path, file_path, store_path
+from .files import FilePath, as_path, file_path, read_text, store_path
 from .model.model import load_model
 from .model.setup import Setup
 from .model.systems import check_choices
 from .native.settings import REFERENCE_RATE, check_false_accept_rate
 from .people.decision import Decision
-from .people.enrollment import Takes
-from .people.handle import Handle, check_agreement
+from .people.details import UNCHANGED, with_details
+from .people.enrolling import Saver, hear_takes
+from .people.enrollment import MOST_TAKES, PHRASE_TAKES, Takes
+from .people.handle import Handle
 from .people.names import check_name, check_operator, unknown_person
+from .people.prompts import ENROLLMENT_PROMPTS
 from .people.streaming import Attempt, Enrollment
 from .storage.store import AUDIT_LINES, Json, Person
 
 if TYPE_CHECKING:
     from .evaluation.calibration import Calibration
     from .people.audit import Moment
-
-_IF_TAKEN = "to add to them or to replace them"
 
 
 class Verifier:
@@ -78,43 +77,63 @@ class Verifier:
             roster.store.check_kind()
         return created
 
+    def enrollment_prompts(self) -> list[str]:
+        """In prompted mode, the digits that a person reads to enrol: one take each."""
+        return list(ENROLLMENT_PROMPTS)
+
     def enroll(
         self,
         name: str,
-        takes: Iterable[Audio] | Audio,
+        takes: Iterable[Audio] | Mapping[str, Audio] | Audio,
         *,
         replace: bool = False,
         add: bool = False,
+        supervised: bool = False,
         by: str | None = None,
+        on_warning: Callable[[Error], None] = warn,
     ) -> Person:
-        """Each take is audio, or a folder of recordings. If they are unfit, nothing is stored.
+        """Each take is audio, or a folder of recordings. If they are unfit, nothing is stored. In prompted
+        mode they come by their prompts, or as files that are named after them.
 
-        For a name that is enrolled, choose whether the takes `replace` the person or `add` to them.
+        For a name that is enrolled, choose whether the takes `replace` the person or `add` to them. Added
+        takes need not sound like the person if they are `supervised`.
         Here and elsewhere, `by` is whom the audit log names as having done it.
         """
-        save, heard = self._saver(name, replace, add, by), Takes(self._handle.setup)
-        for number, take in enumerate(_each_take(takes), 1):
-            label = repr(os.fspath(take)) if isinstance(take, str | os.PathLike) else f"take {number}"
-            heard.append(listen(heard.setup.frontend, take), label)
-        return save(heard)
+        save = Saver(self._handle, name, replace, add, supervised, by, on_warning)
+        return save(hear_takes(self._handle.setup, takes))
 
-    def verify(self, name: str, audio: Audio) -> Decision:
-        """Is this the named person?"""
-        return self._handle.decide(_claim(name), self._handle.hear(audio))
+    def verify(self, name: str, audio: Audio, *, prompt: str | None = None) -> Decision:
+        """Is this the named person? In prompted mode, do they also say the digits of `prompt`?"""
+        prompt = self._handle.check_attempt(_claim(name), prompt)
+        return self._handle.decide(name, self._handle.hear(audio)._replace(prompt=prompt))
 
     def identify(self, audio: Audio) -> Decision:
         """Who is this? The false accept rate holds for the attempt as a whole."""
+        self._handle.check_attempt(None, None)
         return self._handle.decide(None, self._handle.hear(audio))
 
     def begin_enrollment(
-        self, name: str, rate: float, *, replace: bool = False, add: bool = False, by: str | None = None
+        self,
+        name: str,
+        rate: float,
+        *,
+        takes: int = PHRASE_TAKES,
+        replace: bool = False,
+        add: bool = False,
+        supervised: bool = False,
+        by: str | None = None,
+        on_warning: Callable[[Error], None] = warn,
     ) -> Enrollment:
-        save = self._saver(name, replace, add, by)
-        return Enrollment(Takes(self._handle.setup), rate, save)
+        """`takes` is how many of a phrase make 100%."""
+        if type(takes) is not int or not (1 if add else PHRASE_TAKES) <= takes <= MOST_TAKES:
+            raise Error(f"an enrolment has {PHRASE_TAKES} to {MOST_TAKES} takes, not {takes!r}")
+        save = Saver(self._handle, name, replace, add, supervised, by, on_warning)
+        return Enrollment(Takes(self._handle.setup, takes), rate, save)
 
-    def begin_verify(self, name: str, rate: float) -> Attempt:
+    def begin_verify(self, name: str, rate: float, *, prompt: str | None = None) -> Attempt:
         with self._handle.transaction() as roster:
-            return Attempt(self._handle, roster.who(name).name, rate)
+            name = roster.who(name).name
+        return Attempt(self._handle, name, rate, prompt)
 
     def begin_identify(self, rate: float) -> Attempt:
         return Attempt(self._handle, None, rate)
@@ -127,6 +146,75 @@ class Verifier:
         """When each person enrolled and was last seen, and how much speech they gave."""
         with self._handle.transaction() as roster:
             return sorted(roster.store.people())
+
+    def person(self, name: str) -> Person:
+        with self._handle.transaction() as roster:
+            return roster.entry(name).person
+
+    def holder(self, badge: str) -> str:
+        """The name of whoever has that badge."""
+        with self._handle.transaction() as roster:
+            return roster.holder(badge).name
+
+    def report(self, name: str) -> Json:
+        """All that is kept about them."""
+        from .people.upkeep import report
+
+        with self._handle.transaction() as roster:
+            return report(roster, name)
+
+    def update(
+        self,
+        name: str,
+        *,
+        badges: Iterable[str] | None = UNCHANGED,
+        valid_until: "Moment | None" = UNCHANGED,
+        notes: Mapping[str, str | None] = UNCHANGED,
+        by: str | None = None,
+    ) -> Person:
+        """Badges and the last valid day are replaced. Notes are merged, and one that is None is deleted."""
+        from .people.upkeep import update
+
+        with self._handle.transaction(write=True) as roster:
+            person = with_details(roster.entry(name).person, badges, valid_until, notes)
+            update(roster, [person], check_operator(by))
+        return person
+
+    def update_from(self, staff_list: FilePath, *, by: str | None = None) -> list[str]:
+        """Takes badges and days from a CSV file, all or nothing. Returns those who changed."""
+        from .people.staff import MOST_BYTES, read_staff
+        from .people.upkeep import update
+
+        text = read_text(path := as_path(staff_list), MOST_BYTES)
+        with self._handle.transaction(write=True) as roster:
+            try:
+                people = read_staff(text, roster)
+            except Error as error:
+                raise Error(f"{os.fspath(path)!r} changed nothing: {error}") from None
+            return update(roster, people, check_operator(by), listed=True)
+
+    def rename(self, old: str, new: str, *, by: str | None = None) -> Person:
+        """Their voice, details, lock-out and log stay theirs."""
+        from .people.upkeep import rename
+
+        with self._handle.transaction(write=True) as roster:
+            return rename(roster, old, check_name(new), check_operator(by))
+
+    def remove_unseen(self, since: "Moment", *, dry_run: bool = False, by: str | None = None) -> list[str]:
+        """Erases those who have neither enrolled nor come in since then. Returns their names."""
+        from .people.upkeep import unseen
+
+        with self._handle.transaction(write=not dry_run) as roster:
+            names = unseen(roster, since)
+            for name in [] if dry_run else names:
+                self.remove(name, by=by)
+        return names
+
+    def trust_clock(self, *, by: str | None = None) -> None:
+        """Takes the board's clock to be right, after the store has recorded a time that was wrong."""
+        with self._handle.transaction(write=True) as roster:
+            roster.ledger.calendar.set(time.time())
+            roster.ledger.note("trust_clock", None, check_operator(by))
 
     def remove(self, name: str, *, by: str | None = None) -> None:
         """Erases the person, their lines of the audit log, and their share of what the door has learnt."""
@@ -220,47 +308,10 @@ class Verifier:
             lines = list(roster.store.lines())
         return chosen(lines, limit, name, since, until)
 
-    def _saver(self, name: str, replace: bool, add: bool, by: str | None) -> Callable[[Takes], Person]:
-        name, by = check_name(name), check_operator(by)
-        if replace and add:
-            raise Error("choose either to add to a person or to replace them")
-        if add or self._handle.find():  # now, before anyone speaks in vain
-            with self._handle.transaction() as roster:
-                if add:
-                    roster.known_name(name)
-                elif not replace:
-                    roster.check_free(name, _IF_TAKEN)
-        return partial(self._save, name, replace, add, by)
-
-    def _save(self, name: str, replace: bool, add: bool, by: str | None, takes: Takes) -> Person:
-        if add:
-            with self._handle.transaction(write=True) as roster:
-                roster.ledger.note("enroll", name, by, added=True)
-                return roster.extend(name, takes)
-        takes.check()
-        self._handle.create(takes.setup)
-        with self._handle.transaction(write=True) as roster:
-            if roster.setup is not takes.setup:  # another process created the store in the meantime
-                check_agreement(roster, takes.setup)
-            if not replace:
-                roster.check_free(name, _IF_TAKEN)
-            roster.ledger.note("replace" if roster.store.has(name) else "enroll", name, by)
-            return roster.add(name, takes.speech)
-
 
 def handle_of(verifier: Verifier) -> Handle:
     """How the packages above reach its store."""
     return verifier._handle
-
-
-def _each_take(takes: Iterable[Audio] | Audio) -> Iterator[Audio]:
-    one_array = isinstance(takes, tuple) and len(takes) == 2 and is_number(takes[1])
-    one_file = isinstance(takes, str | bytes | bytearray | memoryview) or hasattr(takes, "read")
-    for take in [takes] if one_array or one_file or not isinstance(takes, Iterable) else takes:
-        if isinstance(take, str | os.PathLike) and os.path.isdir(take):
-            yield from recordings(Path(take), required=True)
-        else:
-            yield take  # type: ignore[misc]
 
 
 def _claim(name: str | None) -> str:

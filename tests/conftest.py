@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from helpers import CORI, JOHN
 from policies import ATTEMPT, Clock, decade, move_threshold
 
 import edgesv
+from edgesv.cli import main
 from edgesv.native.binding import KERNELS
 
 
@@ -76,3 +78,13 @@ def free_door(store):
         door.enroll("cori", CORI[:3])
         move_threshold(door, door.identify(ATTEMPT).score - 2 * decade(door))
         yield door
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        status = main([*map(str, arguments), "--json"])
+        out, err = capsys.readouterr()
+        return status, json.loads(out) if out else err
+
+    return run

@@ -40,7 +40,7 @@ def test_the_readme_s_examples_let_ana_in(tmp_path, monkeypatch, capsys):
     assert "Welcome" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["docs/storage.md", "docs/c.md"])
+@pytest.mark.parametrize("page", ["docs/storage.md", "docs/c.md", "docs/people.md"])
 def test_the_commands_on_a_store_succeed(door, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     run_commands(page)

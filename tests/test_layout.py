@@ -51,7 +51,11 @@ def test_all_that_a_verifier_offers_is_documented():
 
 
 def test_only_make_scorer_knows_the_scorers():
+    def code(path):
+        """One scorer may build on another."""
+        return re.sub(r"(?m)^(class|from) .*", "", path.read_text(encoding="utf-8"))
+
     def names_one(path):
-        return re.search(r"(?<!class )\b(Fused|Svm|Ratio)Scorer\b", path.read_text(encoding="utf-8"))
+        return re.search(r"\b(Blended|Fused|Svm|Ratio)Scorer\b", code(path))
 
     assert [module for module, path in MODULES.items() if names_one(path)] == ["edgesv.scoring.scorers"]

@@ -35,7 +35,7 @@ from edgesv.model.model import load_model
 from edgesv.model.setup import Setup
 from edgesv.model.systems import DEFAULT_SYSTEM, PAPER_SYSTEMS
 from edgesv.native.records import TERMS
-from edgesv.native.settings import MODES, REFERENCE_RATE
+from edgesv.native.settings import REFERENCE_RATE, VOICE_MODES
 
 LARGEST = GROUPS[0]
 TASKS = {
@@ -70,7 +70,7 @@ class Benchmarks:
         self.speech, self.model = speech, model
         self.all = {
             mode: [weighed(run, model.fusion[mode]) for run in all_runs(speech, model, mode, folder)]
-            for mode in MODES
+            for mode in VOICE_MODES
         }
         self.runs = {
             (task, run.scenario): run.rows
@@ -108,8 +108,8 @@ class Benchmarks:
             return at_threshold(np.concatenate(rows), self.threshold(mode))
 
         print_table(
-            ["Enrolled at", "Tried at", *MODES],
-            ([*route, *(cell(mode, route) for mode in MODES)] for route in ROUTES),
+            ["Enrolled at", "Tried at", *VOICE_MODES],
+            ([*route, *(cell(mode, route) for mode in VOICE_MODES)] for route in ROUTES),
         )
 
     def left_out(self):
@@ -133,11 +133,11 @@ class Benchmarks:
                 for run in self.all[mode]
                 for site in np.unique(run.rows["site"])
             }
-            for mode in MODES
+            for mode in VOICE_MODES
         }
         print_table(
             ["Mode", "Left out", "Errors"],
-            (row(mode, one) for mode in MODES for one in sorted(corpora[mode])),
+            (row(mode, one) for mode in VOICE_MODES for one in sorted(corpora[mode])),
         )
 
     def largest_runs(self, model, system=DEFAULT_SYSTEM, heard=None):

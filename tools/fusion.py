@@ -6,27 +6,36 @@ from itertools import product
 import numpy as np
 from rigs.crowds import BENCHMARK, UNPOOLED
 from rigs.speech import GENUINE, GROUPS, STRANGER
-from scipy.special import expit
 
 from edgesv.native.records import TERMS
 from edgesv.native.settings import REFERENCE_RATE, Threshold
+from edgesv.training.regression import logistic_weights, tail_weights
 
 UNSCORED = -100  # and below: a retry, or another band
-GENUINE_PRIOR = 0.01
-TAIL = 0.001  # the share of strangers' scores that the trial terms hold level
 WORST_SITE = 3  # times the rate
 SPARING, ANY_ROUTE, ANY_CROWD = 0.7, 2, 2  # times the rate: for a benchmark, and for simulated crowds
 SPARE_DECADES, UNMEASURED_DECADES = 0.03, 0.4  # the margin; and that where there are no benchmarks
 MARGIN_DECADES = 0.18
 ONE_SITE_DECADES = 0.25  # the margin when a single crowd is all that was measured
 # These follow the corpus more than the trial, or gain nothing.
-UNUSED = {"phrase": ("own fit", "voices", "length"), "free": ("own fit", "quiet network", "quiet mixture")}
+UNUSED = {
+    "phrase": ("own fit", "voices", "length"),
+    "free": ("own fit", "quiet network", "quiet mixture"),
+    "prompted": ("length", "takes", "clarity squared", "unpooled"),
+}
 _EVIDENCE = np.array([term.split()[-1] in ("network", "mixture", "phrase") for term in TERMS])
 _CHANGES = {
     "clarity": np.linspace(-0.8, 0.8, 9),
     "mismatch": np.linspace(-0.8, 0.8, 5),
     "voices": (0, 0.05, 0.1),
     "unpooled": (0, -3, -6),
+}
+_PROMPTED_CHANGES = {
+    "clarity": (-0.5, 0, 0.5),
+    "mismatch": (-1, 0),
+    "quiet": (-0.8, -0.4, 0),
+    "discount": (-2, 0),
+    "voices": (-0.2, -0.1, 0),
 }
 _ONE = np.array(TERMS) == "one"
 
@@ -42,38 +51,14 @@ def _terms(runs, kind):
     return np.concatenate(parts).astype(float), np.concatenate(shares)
 
 
-def _newton(terms, slopes_and_curvatures, weights):
-    for _ in range(30):
-        slopes, curvatures = slopes_and_curvatures(terms @ weights)
-        curvature = (terms.T * curvatures) @ terms
-        damping = 1e-7 * np.trace(curvature) * np.eye(len(weights))
-        step = np.linalg.solve(curvature + damping, terms.T @ slopes)
-        weights = weights - step / max(1, np.linalg.norm(step) / (0.3 * np.linalg.norm(weights) + 1))
-    return weights
-
-
 def fit_weights(runs, level=True, unused=()):
     """Logistic regression weighs the evidence. Quantile regression then levels strangers' highest scores."""
     (own, own_shares), (other, other_shares) = _terms(runs, GENUINE), _terms(runs, STRANGER)
     own, other = (terms * ~np.isin(TERMS, unused) for terms in (own, other))
-    genuine = np.r_[np.ones(len(own)), np.zeros(len(other))]
-    shares = np.r_[GENUINE_PRIOR * own_shares, (1 - GENUINE_PRIOR) * other_shares]
-
-    def logistic(scores):
-        chance = expit(scores)
-        return shares * (chance - genuine), shares * chance * (1 - chance)
-
-    weights = _newton(np.r_[own, other], logistic, np.zeros(len(TERMS))) * _EVIDENCE
-    if not level:
-        return weights
-    scores, softness = other @ weights, 0.2
-
-    def pinball(levels):
-        above = expit((scores - levels) / softness)
-        return other_shares * (TAIL - above), other_shares * above * (1 - above) / softness
-
-    start = _ONE * np.quantile(scores, 1 - TAIL)
-    weights[~_EVIDENCE] = -_newton(other[:, ~_EVIDENCE], pinball, start[~_EVIDENCE])
+    weights = logistic_weights(own, own_shares, other, other_shares) * _EVIDENCE
+    if level:
+        constant = int(_ONE[~_EVIDENCE].argmax())
+        weights[~_EVIDENCE] = -tail_weights(other @ weights, other_shares, other[:, ~_EVIDENCE], constant)
     return weights
 
 
@@ -98,7 +83,7 @@ def _limits(runs):
     yield from ((rows[corpora == corpus], ANY_CROWD) for corpus in np.unique(corpora))
 
 
-def _tightened(runs, weights):
+def _tightened(runs, weights, changes):
     """The worst group sets the threshold for all. So noise, a move, a small store and a place outside the
     pool each pay for their own worst, in the way that rejects the fewest residents."""
     runs = [run._replace(rows=rescored(run.rows, weights)) for run in runs]
@@ -113,7 +98,7 @@ def _tightened(runs, weights):
 
     def levelled(change):
         moves = np.zeros(len(TERMS))
-        moves[[*map(TERMS.index, _CHANGES)]] = change
+        moves[[*map(TERMS.index, changes)]] = change
         level = max(np.sort(rows["score"] + rows["terms"] @ moves)[-1 - allowed] for rows, allowed in tails)
         return moves + _ONE * (-math.log10(REFERENCE_RATE) - level - 1e-3)
 
@@ -122,7 +107,7 @@ def _tightened(runs, weights):
             np.mean(rows["score"] + rows["terms"] @ moves < -math.log10(REFERENCE_RATE)) for rows in routes
         )
 
-    return weights + min(map(levelled, product(*_CHANGES.values())), key=rejected)
+    return weights + min(map(levelled, product(*changes.values())), key=rejected)
 
 
 def fit_scale(runs, mode):
@@ -130,7 +115,11 @@ def fit_scale(runs, mode):
     weights = fit_weights([run.rows for run in runs], unused=UNUSED[mode] + ("unpooled",) * runs[0].narrow)
     weights /= _per_decade([rescored(run.rows, weights, handicap=0) for run in runs])
     margin = SPARE_DECADES if any(run.crowd == BENCHMARK for run in runs) else UNMEASURED_DECADES
-    return tuple((_tightened(runs, weights) - _ONE * margin).tolist())
+    return tuple(
+        (
+            _tightened(runs, weights, _PROMPTED_CHANGES if mode == "prompted" else _CHANGES) - _ONE * margin
+        ).tolist()
+    )
 
 
 def fit_fusion(fusion, runs, mode):

@@ -21,10 +21,9 @@ from rigs.speech import print_table
 
 import edgesv
 from edgesv.audio.folders import people_in, recordings
-from edgesv.audio.listening import Speech
+from edgesv.audio.listening import NO_ATTEMPT, Speech
 from edgesv.audio.sources import Block
-from edgesv.audio.utterances import NO_ATTEMPT, Utterances
-from edgesv.devices.microphone import PAUSE_SECONDS
+from edgesv.audio.utterances import PAUSE_SECONDS, Utterances
 from edgesv.verifier import handle_of
 
 RATE = 16000

@@ -22,10 +22,10 @@ from edgesv.audio.folders import people_in
 from edgesv.evaluation.parallel import in_parallel
 from edgesv.model.model import DEFAULT_PATH, load_model
 from edgesv.model.setup import Setup
-from edgesv.model.systems import PAPER_SYSTEMS, SYSTEM_NAMES
+from edgesv.model.systems import DEFAULT_SYSTEM, PAPER_SYSTEMS, SYSTEM_NAMES
 from edgesv.native.network import Networks, pack_network, unpack_network
 from edgesv.native.records import TERMS
-from edgesv.native.settings import MODES, Fusion, Scale, Threshold
+from edgesv.native.settings import MODES, VOICE_MODES, Fusion, Scale, Threshold
 from edgesv.training.recipes import RECIPES
 from edgesv.training.simulation import RATE, SimulatedDoor
 from edgesv.training.training import train_mixture
@@ -43,9 +43,11 @@ _PHRASE = Fusion(
     handicap=22.5,
     noisier_share=1,
 )
+_DIGITS = Scale(_ROUGH, least_phrase=(0.33, 0.38), least_word=(0.18, 0.22), most_misplaced=(0.3, 0.24))
 FUSION = {
     "phrase": _PHRASE,
     "free": _PHRASE._replace(ubm_prior=0.02, least_belonging=-0.5, usual_sameness=0.12),
+    "prompted": _PHRASE._replace(wide=_DIGITS, narrow=_DIGITS),
 }
 
 
@@ -78,7 +80,9 @@ def papers_model(speech):
     model = replace(model, thresholds=thresholds, fusion=FUSION)
     benchmarks = hear_benchmarks(speech, model, "static")
     measured = in_parallel(
-        lambda system: {mode: measure_threshold(Setup(model, mode, system), benchmarks) for mode in MODES},
+        lambda system: {
+            mode: measure_threshold(Setup(model, mode, system), benchmarks) for mode in VOICE_MODES
+        },
         PAPER_SYSTEMS,
     )
     return replace(model, thresholds=thresholds | dict(zip(PAPER_SYSTEMS, measured, strict=True)))
@@ -118,6 +122,9 @@ def main():
     args.folder.mkdir(exist_ok=True)
     papers = model_stage(args.folder / "papers.esv", lambda: papers_model(args.speech))
     model = model_stage(args.folder / "networks.esv", lambda: replace(papers, networks=networks(args)))
+    model = replace(
+        model, thresholds=model.thresholds | {DEFAULT_SYSTEM: dict.fromkeys(MODES, Threshold(3, 1))}
+    )
     model = replace(model, fusion={mode: fitted(model, args.speech, args.folder, mode) for mode in MODES})
     model.save(args.out)
     rows = (

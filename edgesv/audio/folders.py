@@ -6,6 +6,7 @@ from pathlib import Path
 from ..errors import Error
 
 VOICES = Path(__file__).parents[1] / "data/demo"
+DIGITS = VOICES.with_name("digits")  # a site in prompted mode
 AUDIO_SUFFIXES = frozenset(
     {
         ".wav",

@@ -21,6 +21,8 @@ MAX_SECONDS = 600
 TELEPHONE_RATE, MAX_RATE = 8000, 384_000
 MAX_CHANNELS = 32
 MIN_SPEECH_SECONDS: float = lib.ESV_LEAST_ATTEMPT_MS / 1000
+NOT_SPEECH = "no_speech", "not_speech"  # reasons that nobody is waiting to be told
+NO_ATTEMPT = *NOT_SPEECH, "too_little_speech"
 _BLOCK_FRAMES = 1 << 16
 
 
@@ -53,6 +55,8 @@ class Speech(NamedTuple):
     channel: int = 0  # the column that it was heard in
     snr_db: float | None = None
     seconds: float = 0.0  # of a voice, even one that cannot be scored
+    duration: float = 0.0  # seconds of audio
+    prompt: str | None = None  # the digits that it should say
 
     @property
     def frames(self) -> int:
@@ -80,6 +84,7 @@ class Listener:
         self._streams: list[Stream] = []
         self._resampler: Any = None
         self._zeros: Any = 0  # samples, in each of several channels
+        self._blocks: list[Floats] = []  # only for a user's speaker model, which waits for the whole
         self._open = True
 
     def refuse_if_too_long(self, frames: int) -> None:
@@ -89,12 +94,12 @@ class Listener:
     def feed(self, samples: ArrayLike) -> None:
         # After a failure the recording has a gap, so it stays closed.
         self._close()
-        block = _as_frames(samples)
+        block = as_frames(samples)
         self._coarse |= block.itemsize == 1
         self._frames += len(block)
         self.refuse_if_too_long(self._frames)
         for start in range(0, len(block), _BLOCK_FRAMES):
-            self._feed_channels(_as_float32(block[start : start + _BLOCK_FRAMES]))
+            self._feed_channels(as_float32(block[start : start + _BLOCK_FRAMES]))
         self._open = True
 
     def progress(self) -> int:
@@ -112,8 +117,13 @@ class Listener:
             stream.finish()
         channel = best_channel(self._streams, self._zeros / self._frames, needed) if self._streams[1:] else 0
         stream = self._streams[channel]
-        measures = stream.snr_db(), stream.voice_seconds()
-        return Speech(stream.segments, stream.retry_reason(needed), self._coarse, channel, *measures)
+        measures = stream.snr_db(), stream.voice_seconds(), self._frames / self._rate
+        speech = Speech(stream.segments, stream.retry_reason(needed), self._coarse, channel, *measures)
+        blocks, self._blocks = self._blocks, []
+        if not self._frontend.embedded or speech.retry_reason or speech.narrow:
+            return speech
+        samples = np.concatenate([block[:, channel] for block in blocks])
+        return speech._replace(segments=self._frontend.embedded(samples, speech.segments))
 
     def _close(self) -> None:
         if not self._open:
@@ -135,11 +145,13 @@ class Listener:
             self._zeros += np.array([len(block) - np.count_nonzero(channel) for channel in block.T])
         if self._resampler:
             block = self._resampler.resample_chunk(block, last)
+        if self._frontend.embedded:
+            self._blocks.append(block.copy())
         for channel, stream in enumerate(self._streams):
             stream.feed(np.ascontiguousarray(block[:, channel]))
 
 
-def _as_frames(samples: ArrayLike) -> np.ndarray[Any, Any]:
+def as_frames(samples: ArrayLike) -> np.ndarray[Any, Any]:
     if isinstance(samples, bytes | bytearray | memoryview) and memoryview(samples).itemsize == 1:
         raise AudioError(
             "the samples are bytes of unknown width; for 16 bits, give numpy.frombuffer(samples, '<i2')"
@@ -159,7 +171,7 @@ def _as_frames(samples: ArrayLike) -> np.ndarray[Any, Any]:
     return block
 
 
-def _as_float32(block: np.ndarray[Any, Any]) -> Floats:
+def as_float32(block: np.ndarray[Any, Any]) -> Floats:
     """The core ignores level and DC offset, so integers need no scaling, and it refuses what overflows."""
     if block.dtype == np.float32 and block.flags.c_contiguous and block.flags.aligned:
         return block  # the call below costs as much as hearing a small block

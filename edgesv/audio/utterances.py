@@ -1,7 +1,7 @@
 """Endless audio at any rate, cut into utterances at the model's rate by the core's endpointer."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,11 +13,11 @@ from ..native.frontend import Frontend
 from .listening import TELEPHONE_RATE, check_rate
 from .sources import Block
 
-LONGEST_SECONDS = 10
+PAUSE_SECONDS = 0.58
+_LOOK_SECONDS = 0.16, 0.56  # into a pause, at which the words so far are looked at: a faint end comes late
+_STEP_SECONDS = 0.04
 _SHARE_AFTER = 1 / 3
 _GAP_SECONDS = 0.3  # longer than between the words of a phrase
-NOT_SPEECH = "no_speech", "not_speech"  # reasons that nobody is waiting to be told
-NO_ATTEMPT = *NOT_SPEECH, "too_little_speech"
 
 
 class Utterance(NamedTuple):
@@ -35,6 +35,10 @@ class Utterance(NamedTuple):
         return len(self.samples) / self.rate
 
 
+# How long a pause after these words ends the utterance. None is the usual.
+type Patience = Callable[[Utterance], float | None]
+
+
 def _is_in_a_gap(utterance: Utterance, sample: int) -> bool:
     step, length = utterance.rate // 50, round(_GAP_SECONDS * 50)
     power = utterance.samples[: len(utterance.samples) // step * step].reshape(-1, step).var(axis=1)
@@ -44,8 +48,8 @@ def _is_in_a_gap(utterance: Utterance, sample: int) -> bool:
 
 
 class Utterances:
-    def __init__(self, frontend: Frontend, pause_seconds: float) -> None:
-        self._frontend, self._pause = frontend, pause_seconds
+    def __init__(self, frontend: Frontend, pause_seconds: float, longest_seconds: float = 10) -> None:
+        self._frontend, self._pause, self._longest = frontend, pause_seconds, longest_seconds
         self._rate = frontend.settings.sample_rate
         self._memory = Memory(lib.esv_endpointer_size(frontend.memory.pointer))
         self._piece, self._used = ffi.new("esv_piece *"), ffi.new("size_t *")
@@ -54,9 +58,12 @@ class Utterances:
 
     def reset(self) -> None:
         """Forgets all that was heard."""
-        arguments = self._memory.size, self._frontend.memory.pointer, self._pause, LONGEST_SECONDS
+        arguments = self._memory.size, self._frontend.memory.pointer, self._pause, self._longest
         check(lib.esv_endpointer_init(self._memory.pointer, *arguments), "endpointer")
         self._heard = bytearray()
+        self._looks = 0  # at this pause
+        self._paused = self._pause  # for how long the last utterance had, when it was given
+        self._waiting = self._pause
         self._source_rate: int | None = None
         self._resamplers: list[Any] = []
         self._earlier += self._position
@@ -78,7 +85,8 @@ class Utterances:
         One may start to speak while claiming. But speech that had ended is left out, even if another sound
         in its closing pause kept the utterance open.
         """
-        least = min(utterance.seconds, self._pause + _SHARE_AFTER * (utterance.seconds - self._pause))
+        pause = self._paused
+        least = min(utterance.seconds, pause + _SHARE_AFTER * (utterance.seconds - pause))
         claimed_at = round(heard_seconds * self._rate) - self._earlier - self._began
         if self.heard_seconds - heard_seconds < least or claimed_at >= len(utterance.samples):
             return None
@@ -86,7 +94,8 @@ class Utterances:
             return utterance._replace(samples=utterance.samples[claimed_at:])
         return utterance
 
-    def feed(self, block: Block) -> Iterator[Utterance]:
+    def feed(self, block: Block, patience: Patience | None = None) -> Iterator[Utterance]:
+        """`patience` is asked in each pause."""
         if block.rate != self._source_rate:
             self._start(block.rate)
         samples = np.ascontiguousarray(block.samples)
@@ -96,7 +105,7 @@ class Utterances:
             samples = resampler.resample_chunk(samples)
         start, done, piece = floats(samples, len(samples)), 0, self._piece
         while done < len(samples):
-            rest = len(samples) - done
+            rest = min(len(samples) - done, round(_STEP_SECONDS * self._rate) if patience else len(samples))
             status = lib.esv_endpointer_feed(self._memory.pointer, start + done, rest, self._used, piece)
             check(status, "bad samples", AudioError)
             done += self._used[0]
@@ -109,14 +118,31 @@ class Utterances:
                 self._heard = bytearray()
             elif piece.last:
                 yield from self.finish()
+            if patience or self._looks:
+                self._look(patience)
 
     def finish(self) -> Iterator[Utterance]:
         """At the end of the audio: the utterance that is under way, if any."""
         if self._heard:
             samples, self._heard = np.frombuffer(self._heard, np.float32), bytearray()
-            # The margin covers what waits in the resampler and the endpointer.
-            gap = self._position - self._gap_at < len(samples) + 0.6 * self._rate
-            yield Utterance(samples, self._rate, gap, self._position / self._rate)
+            self._paused = self._waiting
+            yield self._utterance(samples)
+
+    def _utterance(self, samples: Floats) -> Utterance:
+        # The margin covers what waits in the resampler and the endpointer.
+        gap = self._position - self._gap_at < len(samples) + 0.6 * self._rate
+        return Utterance(samples, self._rate, gap, self._position / self._rate)
+
+    def _look(self, patience: Patience | None) -> None:
+        quiet = lib.esv_endpointer_quiet(self._memory.pointer) if self._heard else 0
+        looks = sum(quiet >= seconds for seconds in _LOOK_SECONDS) if patience else 0
+        if looks == self._looks:
+            return
+        self._looks, self._paused, pause = looks, quiet if looks else self._paused, None
+        if patience and looks:
+            pause = patience(self._utterance(np.frombuffer(bytes(self._heard), np.float32)))
+        self._waiting = self._pause if pause is None else max(pause, _LOOK_SECONDS[0])
+        check(lib.esv_endpointer_wait(self._memory.pointer, self._waiting), "endpointer")
 
     def _start(self, rate: int) -> None:
         check_rate(self._frontend, rate)

@@ -8,8 +8,8 @@ from pathlib import Path
 from .. import __version__
 from ..model.systems import SYSTEM_NAMES
 from ..native.settings import MODES, REFERENCE_RATE, Priors
-from ..training.recipes import RECIPES
-from . import commands
+from ..training.recipes import FUSION, RECIPES
+from . import commands, people
 from .result import Result
 
 type Command = Callable[..., argparse.ArgumentParser]
@@ -23,7 +23,9 @@ def number_or_auto(text: str) -> float | str:
 
 def _add_setup(parser: argparse.ArgumentParser, title: str) -> None:
     group = parser.add_argument_group(title)
-    group.add_argument("--mode", choices=MODES, help="a pass-phrase (the default) or any speech")
+    group.add_argument(
+        "--mode", choices=MODES, help="a pass-phrase (the default), any speech, or random digits"
+    )
     systems = ", ".join(SYSTEM_NAMES)
     group.add_argument("--system", choices=SYSTEM_NAMES, metavar="NAME", help=systems)
     group.add_argument("--model", metavar="FILE", help="from `edgesv train` (default: the bundled model)")
@@ -59,7 +61,10 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     layout = "one speaker's recordings, or a folder for each speaker"
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help=layout)
     parser.add_argument("--out", required=True, metavar="FILE", help="the model to write")
-    parser.add_argument("--recipe", choices=RECIPES, default="default", help="front end and priors")
+    parser.add_argument(
+        "--recipe", choices=[*RECIPES, FUSION], default="default", help="front end and priors"
+    )
+    parser.add_argument("--speaker-model", type=Path, metavar="FILE.onnx", help=f"for the recipe {FUSION}")
     parser.add_argument("--components", type=int, metavar="N", help="Gaussians (default: the recipe's)")
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model (default: 0)")
     group = parser.add_argument_group("priors (default: the recipe's)")
@@ -82,23 +87,62 @@ def _add_enrolment(command: Command) -> None:
     existing = sub.add_mutually_exclusive_group()
     existing.add_argument("--add", action="store_true", help="add the takes to a person who is enrolled")
     existing.add_argument("--replace", action="store_true", help="replace the person if they are enrolled")
+    sub.add_argument("--supervised", action="store_true", help="with --add: you vouch that it is them")
+    sub.add_argument(
+        "--takes", type=int, default=6, metavar="N", help="to ask for at the microphone (default: 6)"
+    )
     _add_setup(sub, "fixed when the store is created")
     _add_microphone(sub)
+
+    command(
+        "prompts",
+        commands.prompts,
+        "print the digits that enrol a person in prompted mode",
+        argparse.SUPPRESS,
+    )
 
 
 def _add_attempts(command: Command) -> None:
     sub = command("verify", commands.decide, "is this the named person?")
     sub.add_argument("name", metavar="NAME")
+    sub.add_argument("--prompt", metavar="DIGITS", help="in prompted mode, what FILE was asked to say")
     _add_attempt(sub)
 
     sub = command("identify", commands.decide, "who is this?")
-    sub.set_defaults(name=None)
+    sub.set_defaults(name=None, prompt=None)
     _add_attempt(sub)
 
 
+def _add_people(command: Command) -> None:
+    command("list", people.list_people, "list the enrolled people")
+    command("show", people.show, "print all that is kept about a person").add_argument("name", metavar="NAME")
+
+    sub = _logged(command("update", people.update, "change badges, a last valid day or notes"))
+    whom = sub.add_mutually_exclusive_group(required=True)
+    whom.add_argument("name", nargs="?", metavar="NAME")
+    whom.add_argument(
+        "--from", dest="staff_list", metavar="FILE.csv", help="with the columns name, badge, valid_until"
+    )
+    sub.add_argument(
+        "--badge", action="append", metavar="ID", help="each that they have from now on, or none"
+    )
+    sub.add_argument("--valid-until", metavar="DATE", help="their last day, such as 2030-01-31, or none")
+    sub.add_argument("--note", action="append", metavar="KEY=VALUE", help="an empty value deletes it")
+
+    sub = _logged(command("rename", people.rename, "change a person's name"))
+    sub.add_argument("old", metavar="OLD")
+    sub.add_argument("new", metavar="NEW")
+
+    sub = _logged(command("remove", people.remove, "erase a person, or all who no longer come"))
+    whom = sub.add_mutually_exclusive_group(required=True)
+    whom.add_argument("name", nargs="?", metavar="NAME")
+    whom.add_argument("--not-seen-since", metavar="DATE", help="all who have not enrolled or come in since")
+    sub.add_argument("--dry-run", action="store_true", help="only say who they are")
+
+    _logged(command("trust-clock", people.trust_clock, "accept the clock, after a wrong time was recorded"))
+
+
 def _add_upkeep(command: Command) -> None:
-    command("list", commands.list_people, "list the enrolled people")
-    _logged(command("remove", commands.remove, "erase a person")).add_argument("name", metavar="NAME")
     command("check", commands.check, "read the whole store, and name any damage")
     command("backup", commands.backup, "copy the store, even while it is in use").add_argument(
         "file", metavar="FILE"
@@ -190,7 +234,15 @@ def _parser(defaults: dict[str, object]) -> argparse.ArgumentParser:
         sub.add_argument("--json", action="store_true", help="print one line of JSON")
         return sub
 
-    for add in _add_enrolment, _add_attempts, _add_upkeep, _add_measuring, _add_live, _add_history:
+    for add in (
+        _add_enrolment,
+        _add_attempts,
+        _add_people,
+        _add_upkeep,
+        _add_measuring,
+        _add_live,
+        _add_history,
+    ):
         add(command)
     for sub in subparsers.choices.values():
         sub.set_defaults(**defaults)

@@ -5,24 +5,21 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import replace
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from importlib import import_module
 from typing import Any
 
 from ..audio.folders import AUDIO_SUFFIXES
-from ..errors import Error, ModelError
-from ..files import file_path
-from ..model.model import MODEL, load_model
+from ..errors import Error
+from ..model.model import load_model
 from ..model.setup import Setup
 from ..model.systems import DEFAULT_SYSTEM
 from ..native.binding import BEST_KERNEL
-from ..native.settings import MODES, Priors, check_false_accept_rate
+from ..native.settings import MODES, check_false_accept_rate
 from ..people.decision import EXPLANATIONS, Decision
-from ..storage.container import check_target
-from ..training.recipes import RECIPES
+from ..people.prompts import ENROLLMENT_PROMPTS
 from ..verifier import Verifier, handle_of
-from .result import EXIT_STATUS, Result
+from .result import EXIT_STATUS, Result, count, say_warning
 
 
 def _describe(decision: Decision) -> str:
@@ -30,10 +27,6 @@ def _describe(decision: Decision) -> str:
     if decision.score is not None:
         parts.append(f"(score {decision.score:.2f}, threshold {decision.threshold:.2f})")
     return f"{decision.outcome}: {' '.join(map(str, parts))}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def live() -> Any:
@@ -48,7 +41,7 @@ def _is_live(args: Namespace, files: object) -> bool:
 
 
 @contextmanager
-def _changing(args: Namespace, **choices: Any) -> Iterator[Verifier]:
+def changing(args: Namespace, **choices: Any) -> Iterator[Verifier]:
     """The store, for a command that adds to the audit log."""
     with Verifier(args.store, **choices) as verifier:
         yield verifier
@@ -63,7 +56,7 @@ def _heed_audit_days(args: Namespace) -> None:
 
 
 def init(args: Namespace) -> Result:
-    with _changing(args, mode=args.mode, system=args.system, model=args.model) as verifier:
+    with changing(args, mode=args.mode, system=args.system, model=args.model) as verifier:
         created, mode, system = verifier.init(), verifier.mode, verifier.system
     found = f"created {args.store}" if created else f"{args.store} is a store already"
     return Result(
@@ -74,13 +67,25 @@ def init(args: Namespace) -> Result:
 def enroll(args: Namespace) -> Result:
     if args.name.lower().endswith(tuple(AUDIO_SUFFIXES)) and os.path.lexists(args.name):
         raise Error(f"{args.name!r} is a recording; give the person's name first")
-    with _changing(args, mode=args.mode, system=args.system, model=args.model) as verifier:
+    with changing(args, mode=args.mode, system=args.system, model=args.model) as verifier:
         if _is_live(args, args.files):
             person = live().enroll(verifier, args)
         else:
-            person = verifier.enroll(args.name, args.files, replace=args.replace, add=args.add, by=args.by)
-    amount = f"{_count(person.takes, 'take')}, {person.speech_seconds:.1f} s of speech"
+            person = verifier.enroll(
+                args.name,
+                args.files,
+                replace=args.replace,
+                add=args.add,
+                supervised=args.supervised,
+                by=args.by,
+                on_warning=say_warning,
+            )
+    amount = f"{count(person.takes, 'take')}, {person.speech_seconds:.1f} s of speech"
     return Result(f"enrolled {person.name}: {amount}", person._asdict())
+
+
+def prompts(_: Namespace) -> Result:
+    return Result("\n".join(ENROLLMENT_PROMPTS), ENROLLMENT_PROMPTS)
 
 
 def decide(args: Namespace) -> Result:
@@ -90,40 +95,21 @@ def decide(args: Namespace) -> Result:
             decision = live().attempt(verifier, args.name, args)
         else:
             decision = (
-                verifier.identify(args.file) if args.name is None else verifier.verify(args.name, args.file)
+                verifier.identify(args.file)
+                if args.name is None
+                else verifier.verify(args.name, args.file, prompt=args.prompt)
             )
-    return Result(_describe(decision), asdict(decision), EXIT_STATUS[decision.outcome])
-
-
-def list_people(args: Namespace) -> Result:
-    from unicodedata import east_asian_width
-
-    with Verifier(args.store) as verifier:
-        people = verifier.details()
-    widths = {name: sum(1 + (east_asian_width(letter) in "WF") for letter in name) for name, *_ in people}
-    widest = max(widths.values(), default=0)
-    lines = [
-        f"{name}{' ' * (widest - widths[name])}  enrolled {enrolled_at}  "
-        f"last seen {last_seen or 'never':20}  {_count(takes, 'take')}, {seconds:.1f} s of speech"
-        for name, enrolled_at, takes, seconds, last_seen in people
-    ]
-    return Result("\n".join(lines) or "nobody is enrolled", [person._asdict() for person in people])
-
-
-def remove(args: Namespace) -> Result:
-    with _changing(args) as verifier:
-        verifier.remove(args.name, by=args.by)
-    return Result(f"removed {args.name}", {"removed": args.name})
+    return Result(_describe(decision), decision.to_dict(), EXIT_STATUS[decision.outcome])
 
 
 def unblock(args: Namespace) -> Result:
-    with _changing(args) as verifier:
+    with changing(args) as verifier:
         verifier.unblock(args.name, by=args.by)
     return Result(f"unblocked {args.name or 'everyone'}", {"unblocked": args.name})
 
 
 def unlearn(args: Namespace) -> Result:
-    with _changing(args) as verifier:
+    with changing(args) as verifier:
         changed = verifier.unlearn(args.name, by=args.by)
     return Result(f"{args.name or 'everyone'} is as enrolled", {"unlearnt": changed})
 
@@ -174,58 +160,54 @@ def export(args: Namespace) -> Result:
 
 
 def import_people(args: Namespace) -> Result:
-    with _changing(args) as verifier:
+    with changing(args) as verifier:
         names = verifier.import_people(args.file, replace=args.replace, update=args.update, by=args.by)
     return _handled("imported", names, "")
 
 
 def demo(_: Namespace) -> Result:
-    from .demo import RESIDENTS, STRANGER, run_demo
+    from .demo import RESIDENTS, STRANGER, run_demo, run_prompted_demo
 
-    steps = list(run_demo())
+    phrases, digits = list(run_demo()), list(run_prompted_demo())
+    steps = phrases + digits
     wrong = sum(not step.correct for step in steps)
     lines = [
         "Three synthetic voices say the same pass-phrase.",
         f"Enrolled {' and '.join(RESIDENTS)}, three takes each. {STRANGER} is a stranger.\n",
         f"{'speaker':20}{'claims to be':16}decision",
-        *(f"{step.speaker:20}{step.claim or '(identify)':16}{_describe(step.decision)}" for step in steps),
+        *(f"{step.speaker:20}{step.claim or '(identify)':16}{_describe(step.decision)}" for step in phrases),
+        f"\nIn prompted mode the door asks {RESIDENTS[0]} for digits. The last answer replays the first.\n",
+        f"{'speaker':20}{'asked':8}{'says':8}decision",
+        *(f"{step.speaker:20}{step.asked:8}{step.said:8}{_describe(step.decision)}" for step in digits),
         f"\n{len(steps) - wrong} of {len(steps)} decisions are right. Kernel: {BEST_KERNEL}.",
     ]
-    attempts = [{"speaker": step.speaker, "claim": step.claim, **asdict(step.decision)} for step in steps]
-    data = {"passed": not wrong, "synthetic": True, "kernel": BEST_KERNEL, "attempts": attempts}
+    attempts = [{"speaker": step.speaker, "claim": step.claim, **step.decision.to_dict()} for step in phrases]
+    prompted = [
+        {"speaker": s.speaker, "asked": s.asked, "said": s.said, **s.decision.to_dict()} for s in digits
+    ]
+    data = {
+        "passed": not wrong,
+        "synthetic": True,
+        "kernel": BEST_KERNEL,
+        "attempts": attempts,
+        "prompted": prompted,
+    }
     return Result("\n".join(lines), data, 1 if wrong else 0)
 
 
 def train(args: Namespace) -> Result:
-    from ..training import training
+    from .training import train
 
-    check_target(out := file_path(args.out, ModelError), MODEL)
-    recipe = RECIPES[args.recipe]
-    given = {
-        prior.name: value
-        for prior in fields(Priors)
-        if (value := getattr(args, prior.name)) not in (None, "auto")
-    }
-    components = recipe.components if args.components is None else args.components
-    recipe = replace(recipe, components=components, priors=replace(recipe.priors, **given))
-    model, summary = training.train(args.folders, recipe, out.parent, args.seed, args.tau == "auto")
-    model.save(out)
-    lines = [
-        f"wrote {args.out}: {summary.components} Gaussians from "
-        f"{summary.speech_seconds / 60:.1f} minutes of speech "
-        f"({_count(summary.speakers, 'speaker')}, {_count(summary.recordings, 'recording')})"
-    ]
-    if summary.skipped_recordings:
-        lines.append(f"left out {_count(summary.skipped_recordings, 'recording')} without usable speech")
-    if summary.eer_by_tau:
-        rates = ", ".join(f"{tau:g}: {eer:.2f}%" for tau, eer in summary.eer_by_tau.items())
-        lines.append(f"chose tau = {summary.tau:g}; cross-validated equal error rates: {rates}")
-    lines.append("its thresholds are estimates; check them on your door with `edgesv evaluate`")
-    return Result("\n".join(lines), {"model": args.out, **asdict(summary)})
+    return train(args)
 
 
 def _between(bounds: tuple[float, float]) -> str:
     return "({:.2f} to {:.2f}%, with 95% confidence)".format(*bounds)
+
+
+def _replays(found: Any, indent: int) -> list[str]:
+    share = found.replays_accepted
+    return [] if share is None else [f"{'replays accepted':{indent}}{share:.2f}% of {found.replay_trials:,}"]
 
 
 def evaluate(args: Namespace) -> Result:
@@ -239,7 +221,7 @@ def evaluate(args: Namespace) -> Result:
         with Verifier(args.store, mode=args.mode, system=args.system, model=args.model) as verifier:
             setup = verifier.stored_setup()
     else:
-        setup = Setup(load_model(args.model), args.mode or MODES[0], args.system or DEFAULT_SYSTEM)
+        setup = Setup(load_model(args.model), args.mode or MODES[0], args.system or DEFAULT_SYSTEM).checked()
     report, trials = evaluation.evaluate(args.site, setup, check_false_accept_rate(args.false_accept_rate))
     lines = [
         f"{report.system}, {report.mode} mode: {report.people} enrolled, "
@@ -250,6 +232,7 @@ def evaluate(args: Namespace) -> Result:
         f"false accepts           {report.far:.2f}% {_between(report.far_bounds)}",
         f"false rejects           {report.frr:.2f}% {_between(report.frr_bounds)}",
         f"retries among them      {report.genuine_retries}",
+        *_replays(report, 24),
         *(f"could not enrol {name}: {cause}" for name, cause in report.failed_to_enroll.items()),
     ]
     if args.plot:
@@ -260,7 +243,7 @@ def evaluate(args: Namespace) -> Result:
 
 
 def calibrate(args: Namespace) -> Result:
-    with _changing(args, false_accept_rate=args.false_accept_rate) as verifier:
+    with changing(args, false_accept_rate=args.false_accept_rate) as verifier:
         if args.reset:
             verifier.reset_calibration(by=args.by)
             return Result("the threshold is the model's own again", {"threshold_shift": 0})
@@ -271,6 +254,7 @@ def calibrate(args: Namespace) -> Result:
         f"{'threshold':16}{found.previous_threshold:8.2f}{found.threshold:9.2f}",
         f"{'false accepts':16}{found.previous_far:7.2f}%{found.far:8.2f}% {_between(found.far_bounds)}",
         f"{'false rejects':16}{found.previous_frr:7.2f}%{found.frr:8.2f}% {_between(found.frr_bounds)}",
+        *_replays(found, 28),
     ]
     return Result("\n".join(lines), asdict(found))
 

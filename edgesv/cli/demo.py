@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..audio.folders import VOICES, people_in
+from ..audio.folders import DIGITS, VOICES, people_in
 from ..people.decision import Decision
 from ..verifier import Verifier
 
@@ -17,10 +17,12 @@ class Step(NamedTuple):
     speaker: str
     claim: str | None  # None asks who it is
     decision: Decision
+    asked: str = ""
+    said: str = ""
 
     @property
     def correct(self) -> bool:
-        if self.speaker in RESIDENTS and self.claim in (None, self.speaker):
+        if self.speaker in RESIDENTS and self.claim in (None, self.speaker) and self.asked == self.said:
             return self.decision.accepted and self.decision.name == self.speaker
         return self.decision.outcome == "reject"
 
@@ -35,3 +37,26 @@ def run_demo() -> Iterator[Step]:
             for claim in RESIDENTS:
                 yield Step(speaker, claim, verifier.verify(claim, attempt))
             yield Step(speaker, None, verifier.identify(attempt))
+
+
+def run_prompted_demo() -> Iterator[Step]:
+    resident, answers = RESIDENTS[0], people_in(DIGITS / "test")
+    first, second, *_ = answers[resident]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Verifier(Path(folder) / "demo.db", mode="prompted") as verifier,
+    ):
+        verifier.enroll(resident, DIGITS / "enroll" / resident)
+        stranger = answers[STRANGER][0]
+        for speaker, answer, asked in (
+            (resident, first, first),
+            (STRANGER, stranger, stranger),
+            (resident, first, second),
+        ):
+            yield Step(
+                speaker,
+                resident,
+                verifier.verify(resident, answer, prompt=asked.stem),
+                asked.stem,
+                answer.stem,
+            )

@@ -4,22 +4,29 @@ import math
 import sys
 from collections.abc import Iterator
 
-from ..audio.listening import Speech
+from ..audio.listening import NO_ATTEMPT, NOT_SPEECH, Speech
 from ..audio.sources import Block, Source, decibels
-from ..audio.utterances import NO_ATTEMPT, NOT_SPEECH, Utterance, Utterances
+from ..audio.utterances import Utterance, Utterances
 from ..errors import EnrollmentError
 from ..model.setup import Setup
-from ..native.frontend import Frontend
 from ..people.decision import Decision
 from ..people.handle import Handle
+from ..people.prompts import random_prompt
 from ..people.streaming import Enrollment
 from ..storage.store import Person
 
 _PATIENCE_SECONDS = 15
 _TAKE_PAUSE_SECONDS = 0.7  # at least: nobody waits at a door, and half a phrase would spoil the enrolment
+_DIGIT_PAUSE_SECONDS = 1.5
 _MAX_REFUSALS = 5
 _METER_WIDTH = 30
-_ASK = {"phrase": "Say your pass-phrase", "free": "Speak"}
+_ASK = {"phrase": "Say your pass-phrase.", "free": "Speak.", "prompted": ""}
+_FIRST = _ASK | {"phrase": "Say your pass-phrase, then wait.", "free": "Speak for about 20 seconds."}
+_AGAIN = _ASK | {"phrase": "Say it again.", "free": "Go on."}
+
+
+def _ask(prompt: str | None, otherwise: str) -> str:
+    return f"Say {' '.join(prompt)}." if prompt else otherwise
 
 
 def _say(text: str) -> None:
@@ -36,8 +43,12 @@ def _show_level(block: Block) -> None:
 class _Ear:
     """Gives utterances until the source ends, or nobody has answered the last prompt for a while."""
 
-    def __init__(self, source: Source, frontend: Frontend, pause_seconds: float, first_prompt: str) -> None:
-        self._source, self._utterances = source, Utterances(frontend, pause_seconds)
+    def __init__(self, source: Source, setup: Setup, pause_seconds: float, first_prompt: str) -> None:
+        pause_seconds = max(pause_seconds, _DIGIT_PAUSE_SECONDS * setup.is_prompted)
+        self._source, self._utterances = (
+            source,
+            Utterances(setup.frontend, pause_seconds, setup.longest_seconds),
+        )
         self._first_prompt = first_prompt
         self._waited = 0.0
 
@@ -67,23 +78,26 @@ def _add_take(enrollment: Enrollment, utterance: Utterance) -> Person | None:
 
 def enroll(setup: Setup, enrollment: Enrollment, source: Source, pause_seconds: float) -> Person:
     mode = setup.mode
-    first = "Say your pass-phrase, then wait." if mode == "phrase" else "Speak for about 20 seconds."
-    again = "Say it again." if mode == "phrase" else "Go on."
-    ear, refusals = _Ear(source, setup.frontend, max(pause_seconds, _TAKE_PAUSE_SECONDS), first), 0
+    first = _ask(enrollment.prompt, _FIRST[mode])
+    ear, refusals = _Ear(source, setup, max(pause_seconds, _TAKE_PAUSE_SECONDS), first), 0
+
+    def again() -> str:
+        return _ask(enrollment.prompt, _AGAIN[mode])
+
     for utterance in ear:
         try:
             if person := _add_take(enrollment, utterance):
                 _say("100%")
                 return person
-            ear.prompt(f"{enrollment.percent}%. {again}")
+            ear.prompt(f"{enrollment.percent}%. {again()}")
         except EnrollmentError as error:
             if error.reason in NO_ATTEMPT and enrollment.percent < 100:
-                if error.reason not in NOT_SPEECH and mode == "phrase":
-                    _say(f"That was too short. {again}")
+                if error.reason not in NOT_SPEECH and mode != "free":
+                    _say(f"That was too short. {again()}")
                 continue
             if (refusals := refusals + 1) == _MAX_REFUSALS:
                 raise
-            ear.prompt(f"{error}. {again}")
+            ear.prompt(f"{error}. {again()}")
     if not enrollment.percent:
         raise EnrollmentError(
             "no usable speech was heard; `edgesv doctor` checks the microphone", "no_speech"
@@ -91,15 +105,18 @@ def enroll(setup: Setup, enrollment: Enrollment, source: Source, pause_seconds: 
     return enrollment.finish()
 
 
-def attempt(handle: Handle, name: str | None, source: Source, pause_seconds: float) -> Decision:
+def attempt(
+    handle: Handle, name: str | None, source: Source, pause_seconds: float, prompt: str | None
+) -> Decision:
     with handle.transaction() as roster:  # now, before anyone speaks in vain
         setup, name = roster.setup, None if name is None else roster.who(name).name
+    prompt = handle.check_attempt(name, prompt or (random_prompt() if setup.is_prompted else None))
     speech = Speech([], "no_speech")
-    for utterance in _Ear(source, setup.frontend, pause_seconds, f"{_ASK[setup.mode]}."):
+    for utterance in _Ear(source, setup, pause_seconds, _ask(prompt, _ASK[setup.mode])):
         heard = handle.hear(utterance.audio)
         speech = speech if heard.retry_reason == "no_speech" else heard
         if heard.retry_reason not in NO_ATTEMPT:
             break
     if sys.stderr.isatty():
         _say("")
-    return handle.decide(name, speech)
+    return handle.decide(name, speech._replace(prompt=prompt))

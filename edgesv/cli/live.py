@@ -19,11 +19,11 @@ from ..live.loop import Loop
 from ..live.printer import Printer
 from ..live.service import STOP_SIGNALS, stopping_on_signals
 from ..native.frontend import Frontend
-from ..people.decision import Decision
+from ..people.decision import EXPLANATIONS, Decision
 from ..storage.store import Person
 from ..verifier import Verifier, handle_of
 from . import dialogue
-from .result import EXIT_STATUS, Result
+from .result import EXIT_STATUS, Result, say_warning
 
 _PIPE_RATE = 16000
 _STDIN, _STDOUT = 0, 1
@@ -107,7 +107,14 @@ def run(args: Namespace) -> Result:
 def claim(args: Namespace) -> Result:
     event = send_claim(_config(args).socket_path, args.name)
     if event["event"] == "claim":
-        return Result(f"{event['name']} may speak within {event['seconds']:g} s", event)
+        asked = f"say {' '.join(event['prompt'])}" if "prompt" in event else "speak"
+        return Result(f"{event['name']} may {asked} within {event['seconds']:g} s", event)
+    if event["reason"] != "locked_out":
+        return Result(
+            f"{event['name']} is refused ({event['reason']}): {EXPLANATIONS[event['reason']]}",
+            event,
+            EXIT_STATUS["reject"],
+        )
     return Result(
         f"{event['name']} is locked out for {event['wait_seconds']:g} s", event, EXIT_STATUS["reject"]
     )
@@ -125,12 +132,23 @@ def doctor(args: Namespace) -> Result:
 def enroll(verifier: Verifier, args: Namespace) -> Person:
     config, setup = _config(args), handle_of(verifier).setup
     rate = setup.frontend.settings.sample_rate
-    enrollment = verifier.begin_enrollment(args.name, rate, replace=args.replace, add=args.add, by=args.by)
+    enrollment = verifier.begin_enrollment(
+        args.name,
+        rate,
+        takes=args.takes,
+        replace=args.replace,
+        add=args.add,
+        supervised=args.supervised,
+        by=args.by,
+        on_warning=say_warning,
+    )
     with _source(args, config, setup.frontend) as source:
         return dialogue.enroll(setup, enrollment, source, config.microphone.pause_seconds)
 
 
 def attempt(verifier: Verifier, name: str | None, args: Namespace) -> Decision:
     config, handle = _config(args), handle_of(verifier)
+    if args.prompt is not None and args.input is None:
+        raise Error("at the microphone the digits are drawn at random; --prompt is for a FILE")
     with _source(args, config, handle.setup.frontend) as source:
-        return dialogue.attempt(handle, name, source, config.microphone.pause_seconds)
+        return dialogue.attempt(handle, name, source, config.microphone.pause_seconds, args.prompt)

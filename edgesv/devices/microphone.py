@@ -16,13 +16,13 @@ import numpy as np
 
 from ..audio.listening import MAX_CHANNELS, MAX_RATE, check_rate
 from ..audio.sources import TICK_SECONDS, Block, Source
+from ..audio.utterances import PAUSE_SECONDS
 from ..errors import AudioError, Error
 from ..events import Event
 from ..native.frontend import Frontend
 from ..options import Options, within
 from . import capture
 
-PAUSE_SECONDS = 0.58
 _OPEN_SECONDS = 20  # for Python and PortAudio to start on a busy Pi Zero
 _STALL_SECONDS = 1.5
 _RETRY_SECONDS = 2  # at most; the first tries come sooner

@@ -16,7 +16,7 @@ from ..native.binding import Doubles
 from ..native.settings import REFERENCE_RATE
 from .evaluation import Site
 from .metrics import CONFIDENCE, Trials, bounds, pooled
-from .trials import Tried, enrolled_roster, groups_of, try_attempts
+from .trials import Tried, enrolled_roster, groups_of, percent_passing, try_attempts
 
 MIN_PEOPLE = 10
 _LOOSEST = 3  # the model's own threshold for this many times the rate is as low as a site may go
@@ -39,6 +39,8 @@ class Calibration:
     frr_bounds: tuple[float, float]
     people: int
     impostor_trials: int
+    replay_trials: int
+    replays_accepted: float | None
 
 
 def allowed_accepts(trials: int, rate: float) -> int:
@@ -79,9 +81,9 @@ def _try_groups(
     tried = []
     for group in groups_of(people, size):
         with enrolled_roster(setup, group) as roster:
-            scores, verdicts = try_attempts(roster, attempts)
+            scores, verdicts, replays = try_attempts(roster, attempts)
             rise = roster.threshold(REFERENCE_RATE) - setup.threshold(REFERENCE_RATE, 1)
-        tried.append(Tried(scores, Trials(verdicts.genuine - rise, verdicts.impostor - rise)))
+        tried.append(Tried(scores, Trials(verdicts.genuine - rise, verdicts.impostor - rise), replays - rise))
     return tried
 
 
@@ -120,4 +122,8 @@ def calibrate(folder: Path, setup: Setup, rate: float) -> Calibration:
     new, old = unshifted.threshold(rate, 1) + shift, setup.threshold(rate, 1)
     far, frr = trials.errors_at(new)
     intervals = bounds(far, len(trials.impostor)), bounds(frr, len(trials.genuine))
-    return Calibration(shift, new, old, far, frr, *trials.errors_at(old), *intervals, len(people), pairs)
+    replays = np.concatenate([one.replays for one in groups[_GROUP]])
+    rates = far, frr, *trials.errors_at(old), *intervals
+    return Calibration(
+        shift, new, old, *rates, len(people), pairs, len(replays), percent_passing(replays, new)
+    )

@@ -13,10 +13,11 @@ from ..errors import EnrollmentError, Error
 from ..model.setup import Setup
 from ..people.enrollment import Takes
 from ..people.names import normal_name
+from ..people.prompts import prompt_in_name
 from ..people.roster import temporary_roster
 from .metrics import Trials, bounds
 from .parallel import in_parallel, with_progress
-from .trials import try_attempts
+from .trials import percent_passing, try_attempts
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Report:
     impostor_trials: int
     genuine_retries: int
     failed_to_enroll: dict[str, str]
+    replay_trials: int  # in prompted mode: a person's recording, in answer to another prompt
+    replays_accepted: float | None
 
 
 class Site:
@@ -50,8 +53,7 @@ class Site:
 
     def enrollments(self) -> Iterator[tuple[str, list[Speech]]]:
         """Those that a Verifier would take. The others end up in `refused`."""
-        frontend = self._setup.frontend
-        heard = in_parallel(lambda paths: [listen(frontend, path) for path in paths], self._enroll.values())
+        heard = in_parallel(lambda paths: [*map(self._hear, paths)], self._enroll.values())
         for (name, paths), clips in zip(
             self._enroll.items(), with_progress(heard, "Enrolling", len(self._enroll)), strict=True
         ):
@@ -66,8 +68,12 @@ class Site:
                 yield name, takes.speech
 
     def attempts(self) -> Iterator[tuple[str, Speech]]:
-        heard = in_parallel(lambda clip: (clip[0], listen(self._setup.frontend, clip[1])), self.clips)
+        heard = in_parallel(lambda clip: (clip[0], self._hear(clip[1])), self.clips)
         yield from with_progress(heard, "Testing", len(self.clips))
+
+    def _hear(self, path: Path) -> Speech:
+        prompt = prompt_in_name(path) if self._setup.is_prompted else None
+        return listen(self._setup.frontend, path)._replace(prompt=prompt)
 
 
 def _people(site: Path, part: str) -> dict[str, list[Path]]:
@@ -90,7 +96,7 @@ def evaluate(folder: Path, setup: Setup, false_accept_rate: float) -> tuple[Repo
         if not people:
             name, cause = next(iter(site.refused.items()))
             raise Error(f"nobody could be enrolled; for {name!r}, {cause}")
-        scores, trials = try_attempts(roster, site.attempts())
+        scores, trials, replays = try_attempts(roster, site.attempts())
         threshold = roster.threshold(false_accept_rate)
     if not len(trials.genuine):
         raise Error("there are no genuine trials: no folder in test/ has the name of an enrolled person")
@@ -112,5 +118,7 @@ def evaluate(folder: Path, setup: Setup, false_accept_rate: float) -> tuple[Repo
         len(trials.impostor),
         int(np.isneginf(scores.genuine).sum()),
         site.refused,
+        len(replays),
+        percent_passing(replays, threshold),
     )
     return report, trials

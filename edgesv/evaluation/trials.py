@@ -1,6 +1,7 @@
 """Scores many attempts against a group of people, exactly as a store would."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -9,14 +10,28 @@ import numpy as np
 
 from ..audio.listening import Speech
 from ..model.setup import Setup
-from ..native.records import plain_evidence
+from ..native.binding import Doubles
+from ..native.records import Evidence, plain_evidence
+from ..people.prompts import ENROLLMENT_PROMPTS
 from ..people.roster import Roster, temporary_roster
 from .metrics import Trials
+
+_REPLAYS = 7  # of each recording, in answer to the prompts that came last
 
 
 class Tried(NamedTuple):
     scores: Trials  # of the voice, whatever the words were
     verdicts: Trials  # as `verify` judges them: a wrong phrase is minus infinity, like a retry
+    replays: Doubles  # in prompted mode, the verdicts on people's own recordings in answer to other prompts
+
+
+def percent_passing(verdicts: Doubles, threshold: float) -> float | None:
+    return 100 * float(np.mean(verdicts >= threshold)) if len(verdicts) else None
+
+
+def _verdicts(found: list[Evidence]) -> Doubles:
+    evidence = np.concatenate(found)
+    return np.where(evidence["veto"], -np.inf, evidence["score"].astype(float))
 
 
 def try_attempts(
@@ -25,17 +40,20 @@ def try_attempts(
     """Each (speaker, speech) claims every name. With `strangers_only`, the enrolled claim only their own."""
     enrolled = [person.name for person in roster.store.people()]
     found, genuine = [plain_evidence([])], list[bool]()
+    replays, prompts = [plain_evidence([])], deque(ENROLLMENT_PROMPTS, _REPLAYS)
     for speaker, speech in attempts:
+        if speech.prompt and speaker in enrolled and not speech.retry_reason:
+            others = (speech._replace(prompt=prompt) for prompt in prompts if prompt != speech.prompt)
+            replays += [roster.compare([speaker], other) for other in others]
+            prompts.append(speech.prompt)
         names = [speaker] if strangers_only and speaker in enrolled else enrolled
         found.append(
             plain_evidence([-math.inf] * len(names)) if speech.retry_reason else roster.compare(names, speech)
         )
         genuine += [name == speaker for name in names]
-    evidence, own = np.concatenate(found), np.array(genuine, bool)
-    scores = evidence["score"].astype(float)
-    return Tried(
-        *(Trials(kind[own], kind[~own]) for kind in (scores, np.where(evidence["veto"], -np.inf, scores)))
-    )
+    scores, own = np.concatenate(found)["score"].astype(float), np.array(genuine, bool)
+    voices, verdicts = (Trials(kind[own], kind[~own]) for kind in (scores, _verdicts(found)))
+    return Tried(voices, verdicts, _verdicts(replays))
 
 
 def score_attempts(

@@ -66,19 +66,25 @@ class Claims:
         try:
             with self._handle.glance() as roster:
                 name = roster.who(name).name
-            wait = self._policy.wait_seconds(name)
+            barred, wait = self._policy.barred(name), self._policy.wait_seconds(name)
+            asked = {} if barred or wait else self._new_prompt(name)
+            wait = self._policy.wait_seconds(name) if asked else wait  # the last may have gone unanswered
         except Error as error:
             self.refuse("unknown_name" if isinstance(error, UnknownPersonError) else "error")
             raise
+        if barred:
+            return self.refuse(barred, name, name=name)
         if wait:
             return self.refuse("locked_out", name, name=name, wait_seconds=wait)
-        event = stamped(Event(event="claim", name=name, seconds=rules.claim_seconds))
+        event = stamped(Event(event="claim", name=name, seconds=rules.claim_seconds, **asked))
         now = time.monotonic()
         expires = self._clock() - (now - request.made_after) + rules.claim_seconds
         if not request.confirm(event):
             return self.refuse("stale", name, message="its sender no longer waited for the answer")
         self.current = Claim(name, now, expires, rules.tries, audio_before)
-        return self._emit(event)
+        self._emit(event)
+        self._tell_prompt(name, asked)
+        return event
 
     def refuse(self, reason: str, claimed: str | None = None, **details: object) -> Event:
         """The log names whoever was `claimed` only if they are enrolled: it may be a mistyped PIN."""
@@ -94,5 +100,22 @@ class Claims:
     def use_try(self, claim: Claim, verdict: Verdict) -> None:
         claim.tries_left -= 1
         claim.expires = self._clock() + self._rules.claim_seconds
-        if verdict.accepted or verdict.wait_seconds or not claim.tries_left:
+        is_barred = verdict.reason in ("expired", "wrong_clock")
+        if verdict.accepted or verdict.wait_seconds or is_barred or not claim.tries_left:
             self.current = None
+
+    def ask_again(self) -> None:
+        """Each try has a prompt of its own."""
+        if (claim := self.current) and (asked := self._new_prompt(claim.name)):
+            if wait := self._policy.wait_seconds(claim.name):
+                self.current = None
+                self.refuse("locked_out", claim.name, name=claim.name, wait_seconds=wait)
+            else:
+                self._tell_prompt(claim.name, asked)
+
+    def _new_prompt(self, name: str) -> Event:
+        return Event(prompt=self._policy.new_prompt(name)) if self._handle.setup.is_prompted else {}
+
+    def _tell_prompt(self, name: str, asked: Event) -> None:
+        if asked:
+            self._emit(Event(event="prompt", name=name, **asked))

@@ -5,20 +5,20 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Self
 
+from ..audio.listening import NO_ATTEMPT, NOT_SPEECH
 from ..audio.sources import Block, Source
-from ..audio.utterances import NO_ATTEMPT, NOT_SPEECH, Utterance, Utterances
+from ..audio.utterances import Utterance, Utterances
 from ..devices.gpio import Button, Relay
 from ..devices.microphone import Microphone
 from ..errors import Error, StoreError
 from ..events import Event, stamped
-from ..policy.policy import Policy
+from ..policy.policy import Policy, Verdict
 from ..verifier import Verifier, handle_of
-from .claims import Claims, Request
+from .claims import Claim, Claims, Request
 from .config import Config
 from .control import Control
 from .service import STOP_SIGNALS, notify, stopping_on_signals
@@ -63,8 +63,14 @@ class Loop:
             self._button = config.button and parts.enter_context(closing(Button(config.button)))
             verifier = parts.enter_context(Verifier(config.store, false_accept_rate=config.false_accept_rate))
             self._handle = handle_of(verifier)
-            self.frontend = self._handle.setup.frontend
-            self._utterances = Utterances(self.frontend, config.microphone.pause_seconds)
+            self._setup = setup = self._handle.setup
+            if setup.is_prompted and config.policy.unlock_by_voice_alone:
+                raise Error("unlock_by_voice_alone has no effect in prompted mode, which needs a claim")
+            self._hands_free = config.door.hands_free and not setup.is_prompted
+            self.frontend = setup.frontend
+            self._utterances = Utterances(
+                self.frontend, config.microphone.pause_seconds, setup.longest_seconds
+            )
             self._policy = Policy(verifier, config.policy, clock=self._clock, on_error=self._report)
             parts.callback(self._save)
             self._claims = Claims(self._handle, self._policy, config.door, self._clock, self._emit)
@@ -133,7 +139,7 @@ class Loop:
             self._control = parts.enter_context(closing(control))
             control.start()
         except Error as error:
-            if config.socket or config.relay or not config.door.hands_free:
+            if config.socket or config.relay or not self._hands_free:
                 raise
             self._report(error)
 
@@ -161,7 +167,7 @@ class Loop:
             claim.audio_before = self._utterances.heard_seconds + seconds
         if self._button and self._button.is_pressed():
             self._pressed_at = self._clock()
-        for utterance in self._utterances.feed(block):
+        for utterance in self._utterances.feed(block, self._pause_after if claim else None):
             self._decide(utterance)
         self._heard_at = time.monotonic()
         if self._heard_at - self._fed_at >= _WATCHDOG_SECONDS:
@@ -171,6 +177,13 @@ class Loop:
                 roster.ledger.tally(None)
                 if not self._control or self._control.is_reachable:
                     notify("WATCHDOG=1")
+
+    def _pause_after(self, utterance: Utterance) -> float | None:
+        if (claim := self._claims.current) and (
+            own := self._utterances.part_after(utterance, claim.audio_before)
+        ):
+            return self._policy.pause_after(claim.name, own)
+        return None
 
     def _end_utterance(self) -> None:
         for utterance in self._utterances.finish():
@@ -190,29 +203,36 @@ class Loop:
             utterance = own
         else:
             claim = None  # any that there is still waits for its own speech
-        if not (claim or (rules.hands_free and (pressed or not self._button))):
+        if not (claim or (self._hands_free and (pressed or not self._button))):
             return
+        # Unasked, a short sound is more likely a cough or a door than a person to be answered.
+        ignored = NOT_SPEECH if claim or pressed else NO_ATTEMPT
+        verdict = None
+        with self._ending_the_claim_on_errors(claim):
+            verdict = self._policy.overhear(claim.name if claim else None, utterance, ignored)
+        if verdict is not None:
+            self._act_on(verdict, claim, utterance)
+
+    @contextmanager
+    def _ending_the_claim_on_errors(self, claim: Claim | None) -> Iterator[None]:
         try:
-            if claim:
-                verdict = self._policy.verify(claim.name, utterance.audio, learn=not utterance.gap)
-            else:
-                verdict = self._policy.identify(utterance.audio, learn=not utterance.gap)
+            yield
         except Error as error:
             if claim:
                 self._claims.current = None
             self._report(error)
-            return
-        unscored = verdict.reason if verdict.score is None else None
-        # Unasked, a short sound is more likely a cough or a door than a person to be answered.
-        if unscored in (NOT_SPEECH if claim or pressed else NO_ATTEMPT):
-            return
+
+    def _act_on(self, verdict: Verdict, claim: Claim | None, utterance: Utterance) -> None:
         if verdict.unlock and self._relay:
             self._relay.pulse()
-        if claim and unscored not in NO_ATTEMPT:
+        if claim and (verdict.reason not in NO_ATTEMPT or self._setup.is_prompted):
             self._claims.use_try(claim, verdict)
-        event = Event(event="decision", **asdict(verdict), claimed=bool(claim))
+        event = Event(event="decision", **verdict.to_dict(), claimed=bool(claim))
         tries_left = claim.tries_left if claim and self._claims.current else 0
         self._emit(event | {"tries_left": tries_left, "position": round(utterance.position, 2)})
+        if claim:
+            with self._ending_the_claim_on_errors(claim):
+                self._claims.ask_again()
 
     def _report(self, error: Error) -> None:
         self._emit(Event(event="error", message=str(error)))

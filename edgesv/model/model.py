@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import replace
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
@@ -19,8 +19,9 @@ from ..native.frontend import Frontend, frontend_fields, frontend_settings
 from ..native.mixture import Mixture, SvmTrainer
 from ..native.network import Networks, part_of
 from ..native.records import fusion_fields, fusion_of
-from ..native.settings import MODES, FrontendSettings, Fusion, Priors, Threshold
+from ..native.settings import MODES, VOICE_MODES, FrontendSettings, Fusion, Priors, Threshold
 from ..storage.container import MALFORMED, Container, Kind, Part, pack
+from .outside import Outside
 from .systems import DEFAULT_SYSTEM, PAPER_SYSTEMS
 
 DEFAULT_PATH = Path(__file__).parents[1] / "data/default.esv"
@@ -46,6 +47,7 @@ class Model:
     fusion: dict[str, Fusion]  # by mode
     networks: Networks = field(default_factory=Networks)
     background: bytes = b""  # compressed statistics of other people's utterances, for the SVM systems
+    outside: Outside | None = None
 
     @cached_property
     def frontend(self) -> Frontend:
@@ -54,6 +56,15 @@ class Model:
     @cached_property
     def network_frontend(self) -> Frontend:
         return Frontend(self.frontend_settings, networks=self.networks)
+
+    @cached_property
+    def whole_frontend(self) -> Frontend:
+        """With a user's speaker model, if there is one."""
+        return (
+            self.network_frontend.embedding(self.outside.speaker_model().embedded)
+            if self.outside
+            else self.network_frontend
+        )
 
     @cached_property
     def ubm(self) -> Mixture:
@@ -103,8 +114,9 @@ class Model:
         ]
 
     def parts(self) -> dict[str, Part]:
-        """Those of its file. An export holds them too."""
-        fusion = [fusion_fields(self.fusion[mode], self.thresholds[DEFAULT_SYSTEM][mode]) for mode in MODES]
+        """Those of its file, but for a user's speaker network. An export holds them too."""
+        modes = [mode for mode in MODES if mode in self.fusion]
+        fusion = [fusion_fields(self.fusion[mode], self.thresholds[DEFAULT_SYSTEM][mode]) for mode in modes]
         fields = frontend_fields(self.frontend_settings), len(self.gaussians.weights), fusion
         settings = ffi.new("esv_model_settings *", fields)
         papers = {
@@ -113,15 +125,16 @@ class Model:
         }
         return {
             "settings": ffi.buffer(settings)[: ffi.offsetof("esv_model_settings", "fusion")],
-            **{mode: ffi.buffer(settings.fusion + index)[:] for index, mode in enumerate(MODES)},
+            **{mode: ffi.buffer(settings.fusion + index)[:] for index, mode in enumerate(modes)},
             "mixture": b"".join(array.tobytes() for array in self.gaussians),
             **{tag: part.tobytes() for tag, part in self.networks._asdict().items() if part is not None},
             "papers": json.dumps(papers).encode(),
             "svm": self.background,
+            "blend": self.outside.part() if self.outside else b"",
         }
 
     def to_bytes(self) -> bytes:
-        return pack(MODEL, self.parts())
+        return pack(MODEL, self.parts() | {"onnx": self.outside.onnx() if self.outside else b""})
 
     def save(self, path: Path) -> None:
         with replacing(path, ModelError, mode=0o666) as draft:
@@ -146,14 +159,15 @@ def check_priors(priors: Priors, dims: int) -> None:
         raise Error(f"sparse_rule must be trim or l0, not {priors.sparse_rule!r}")
 
 
-def read_model(file: Container) -> Model:
+def read_model(file: Container, onnx: Callable[[], bytes] | None = None) -> Model:
+    """`onnx` gives a user's speaker network, if that is kept apart."""
     try:
-        return _build(file)
+        return _build(file, onnx or file.part("onnx").tobytes)
     except MALFORMED as error:
         raise ModelError(f"{file.source} holds no usable model: {error}") from None
 
 
-def _build(file: Container) -> Model:
+def _build(file: Container, onnx: Callable[[], bytes]) -> Model:
     view = ffi.new("esv_model *")
     check(lib.esv_model_read(file.pointer, view), "its layout")
     settings = view.settings[0]
@@ -161,18 +175,23 @@ def _build(file: Container) -> Model:
     values, papers = file.part("mixture").view(np.float32), json.loads(file.part("papers").tobytes())
     gaussians = Gaussians(values[:components], *values[components:].reshape(2, components, frontend.dims))
     thresholds = {
-        system: {mode: Threshold(*papers["thresholds"][system][mode]).checked() for mode in MODES}
+        system: {mode: Threshold(*papers["thresholds"][system][mode]).checked() for mode in VOICE_MODES}
         for system in PAPER_SYSTEMS
     }
     fusion, thresholds[DEFAULT_SYSTEM] = {}, {}
     for mode, own in zip(MODES, settings.fusion, strict=True):
+        if mode not in VOICE_MODES and not len(file.part(mode)):
+            continue
         fusion[mode] = fusion_of(own)
         line = Threshold(*(getattr(own.threshold, name) for name in Threshold._fields))
         thresholds[DEFAULT_SYSTEM][mode] = line.checked()
     networks = Networks(part_of(view.network[0].cleaner), part_of(view.network[0].speaker))
     priors = Priors(**papers["priors"])
     check_priors(priors, frontend.dims)
-    model = Model(frontend, priors, gaussians, thresholds, fusion, networks, file.part("svm").tobytes())
+    outside = Outside.parse(blend, onnx) if (blend := file.part("blend").tobytes()) else None
+    model = Model(
+        frontend, priors, gaussians, thresholds, fusion, networks, file.part("svm").tobytes(), outside
+    )
     _ = model.network_frontend, model.ubm  # the core checks the rest
     return model
 

@@ -1,8 +1,10 @@
 """The core's front end as Python objects."""
 
 import math
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +14,9 @@ from .network import Networks
 from .settings import FrontendSettings
 
 EMBEDDING: int = lib.ESV_EMBEDDING
+
+# A user's speaker model: from a recording's samples and segments, to those with `outside`.
+type Embedder = Callable[[Floats, Sequence[Segment]], list[Segment]]
 
 _NORMALISATIONS = {
     "none": lib.ESV_NORM_NONE,
@@ -38,6 +43,7 @@ class Frontend:
     ) -> None:
         self.settings = settings
         self._networks = networks = networks or Networks()
+        self.embedded: Embedder | None = None
         self.hears_telephones = networks.cleaner is not None
         struct = ffi.new("esv_frontend_settings *", frontend_fields(settings))
         self.memory = memory = Memory(lib.esv_frontend_size(struct))
@@ -45,6 +51,11 @@ class Frontend:
             lib.esv_frontend_init(memory.pointer, memory.size, struct, networks.struct(), KERNELS[kernel]),
             "front end",
         )
+
+    def embedding(self, embedded: Embedder) -> Self:
+        other = copy(self)
+        other.embedded = embedded
+        return other
 
     def band_energies(self, samples: Floats) -> Floats:
         """Of every frame, speech or not."""
@@ -63,6 +74,7 @@ class Segment(NamedTuple):
     features: Floats
     struct: Any  # an `esv_segment` that points at them
     times: bytes  # of each frame, as int32
+    outside: Floats | None = None  # the embedding by a user's speaker model
 
     @property
     def embedding(self) -> Floats:

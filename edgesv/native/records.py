@@ -9,7 +9,7 @@ from ..errors import Error
 from .binding import Floats, Memory, check, ffi, floats, lib
 from .frontend import EMBEDDING, Segment
 from .mixture import Mixture
-from .settings import MODES, Fusion, Scale, Threshold
+from .settings import MODES, Blend, Fusion, Scale, Threshold
 
 MAX_POOLED: int = lib.ESV_MAX_SITE_VOICES
 SHORTLIST: int = lib.ESV_SHORTLIST
@@ -21,7 +21,7 @@ TERMS = (
 EVIDENCE = np.dtype(
     [
         *[("score", "f4"), ("veto", "i4"), ("terms", "f4", len(TERMS))],
-        *[("handicap", "f4"), ("excuse", "i4"), ("teaches", "i4")],
+        *[("handicap", "f4"), ("excuse", "i4"), ("teaches", "i4"), ("ending", "i4")],
     ]
 )
 type Evidence = np.ndarray[Any, np.dtype[np.void]]
@@ -32,6 +32,19 @@ def plain_evidence(scores: Sequence[float]) -> Evidence:
     evidence = np.zeros(len(scores), EVIDENCE)
     evidence["score"] = scores
     return evidence
+
+
+def outside_cosines(centre: Floats, pooled: Floats, heard: Floats, people: Sequence[Floats]) -> list[float]:
+    """`pooled` has a row for each of the door's voices."""
+    size, mean = len(centre), pooled.mean(0) if len(pooled) else centre
+    outside = size, len(pooled), floats(centre, size), floats(mean, size)
+    return [lib.esv_blend_cosine([outside], floats(heard, size), floats(known, size)) for known in people]
+
+
+def blend_in(blend: Blend, voices: int, cosines: Sequence[float], evidence: Evidence) -> None:
+    rows = ffi.from_buffer("esv_evidence[]", evidence)
+    for row, cosine in zip(range(len(evidence)), cosines, strict=True):
+        lib.esv_blend_in([blend], voices, cosine, rows + row)
 
 
 def direction(person: bytes) -> Floats:
@@ -50,7 +63,7 @@ def fusion_of(struct: Any) -> Fusion:
 
 
 class Take:
-    def __init__(self, ubm: Mixture, segments: Iterable[Segment]) -> None:
+    def __init__(self, ubm: Mixture, segments: Iterable[Segment], prompt: str | None = None) -> None:
         self.ubm = ubm
         self._memory = memory = Memory(lib.esv_take_size(ubm.memory.pointer))
         self.pointer = memory.pointer
@@ -58,6 +71,8 @@ class Take:
         for segment in segments:
             floats(segment.features, segment.struct.frames * ubm.dims)
             lib.esv_take_add(self.pointer, segment.struct)
+        if prompt:
+            check(lib.esv_take_ask(self.pointer, prompt.encode()), "prompt")
 
     def shortlist(self, directions: Floats) -> Sequence[int]:
         """The rows that are worth comparing in full."""
@@ -70,16 +85,22 @@ class Take:
 class Records:
     """Makes the people and pools of one mixture. It is for one thread at a time."""
 
-    def __init__(self, ubm: Mixture) -> None:
-        self.ubm = ubm
-        self.nobody = bytes(lib.esv_person_size(ubm.memory.pointer))
+    def __init__(self, ubm: Mixture, mode: str = MODES[0]) -> None:
+        self.ubm, self._has_digits = ubm, mode == "prompted"
+        self.nobody = bytes(lib.esv_record_size(ubm.memory.pointer, MODES.index(mode)))
         self.empty_pool = bytes(lib.esv_site_size(ubm.memory.pointer))
         self.work = Memory(lib.esv_work_size(ubm.memory.pointer))
 
-    def enrolled(self, takes: Iterable[Take], earlier: bytes | None = None) -> bytes:
+    def enrolled(self, takes: Sequence[Take], earlier: bytes | None = None) -> bytes:
         person = bytearray(earlier or self.nobody)
         for take in takes:
             check(lib.esv_person_add(self.person(person), take.pointer, self.work.pointer), "enrolment")
+        if self._has_digits:
+            pointers = [take.pointer for take in takes]
+            check(
+                lib.esv_person_add_digits(self.person(person), pointers, len(takes), self.work.pointer),
+                "digits",
+            )
         return bytes(person)
 
     def learnt(self, current: bytes, enrolled: bytes, take: Take) -> bytes:

@@ -25,10 +25,19 @@ def decide(
     return lib.esv_decide([question], ffi.from_buffer("esv_evidence[]", evidence), len(evidence))
 
 
+def bar(decision: Any, reason: str) -> Any:
+    return lib.esv_bar([decision], REASONS.index(reason))
+
+
 def overlap(take: Take, other: Take) -> str | None:
     """The reason why two takes cannot both count, if any."""
     work = Memory(lib.esv_work_size(take.ubm.memory.pointer))
     return REASONS[int(lib.esv_overlap(take.pointer, other.pointer, work.pointer))]
+
+
+def repeats(take: Take, others: Sequence[Take]) -> bool:
+    work = Memory(lib.esv_work_size(take.ubm.memory.pointer))
+    return any(lib.esv_repeats(take.pointer, other.pointer, work.pointer) for other in others)
 
 
 def check_enrolment(
@@ -38,10 +47,12 @@ def check_enrolment(
     adding: bool,
     model: AdaptedModel | None,
     person: bytes | None,
+    supervised: bool,
 ) -> tuple[str | None, int]:
     """The reason to refuse, if any, and which take is to blame."""
     pointers = ffi.new("esv_take *[]", [take.pointer for take in takes])
     enrolment = ffi.new("esv_enrolment *", (MODES.index(mode), pointers, len(takes), seconds, adding))
+    enrolment.supervised = supervised
     spare = work = ffi.NULL
     if model:
         records, memory = model.records, bytearray(model.records.nobody)
@@ -50,6 +61,10 @@ def check_enrolment(
     refusal = lib.esv_enrol_check(enrolment, spare, work)
     check(refusal.status, "enrolment")
     return REASONS[refusal.reason], refusal.take
+
+
+def is_same_voice(direction: Floats, other: Floats) -> bool:
+    return bool(lib.esv_same_voice(floats(direction, EMBEDDING), floats(other, EMBEDDING)))
 
 
 def pool_takes(pooled: Sequence[Floats], direction: Floats) -> bool:

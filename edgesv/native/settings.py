@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 from ..errors import Error
 from .binding import lib
 
-MODES = "phrase", "free"  # in the order of `esv_mode`
+VOICE_MODES = "phrase", "free"
+MODES = *VOICE_MODES, "prompted"  # in the order of `esv_mode`
 REFERENCE_RATE = 0.001
 _STRICTEST_RATE, _LOOSEST_RATE = 1e-6, 0.5
 
@@ -75,6 +76,15 @@ class Fusion(NamedTuple):
     usual_sameness: float
     handicap: float
     noisier_share: float
+
+
+class Blend(NamedTuple):
+    """An `esv_blend`: how a user's speaker model is weighed in."""
+
+    bundled: float
+    cosine: float
+    alone: float
+    level: float
 
 
 class Threshold(NamedTuple):

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..audio.listening import Speech
+from ..audio.listening import NOT_SPEECH, Speech
 from ..errors import DamageError
 from ..native.binding import REASONS
 from ..native.records import plain_evidence
-from ..native.rules import OUTCOMES, decide
+from ..native.rules import OUTCOMES, bar, decide
 from ..scoring.fused import Lessons
 from .decision import Decision
 from .ledger import Who
@@ -39,7 +39,13 @@ def attempt(
         decision = decide(line, rate, chances, roster.crowd(), speech.retry_reason, speech.coarse, evidence)
         if decision.status:
             raise roster.store.damaged("a score is not a number")
-        return roster.who(names[decision.who]) if names else claim, decision
+        who = roster.who(names[decision.who]) if names else claim
+        # Other sounds are nobody's attempt, and a stranger is not told whom they resemble.
+        is_theirs = OUTCOMES[decision.outcome] == "accept" or (
+            claim and speech.retry_reason not in NOT_SPEECH
+        )
+        reason = roster.bar(who) if who and is_theirs else None
+        return who, bar(decision, reason) if reason else decision
 
     names = [] if speech.retry_reason else [claim.name] if claim else roster.candidates(speech)
     try:

@@ -27,8 +27,8 @@ def chosen(
         raise Error(f"the limit must be a number of lines, not {limit!r}")
     if (owner := normal_name(name)) is None and name is not None:
         raise Error(f"{name!r} cannot be anyone's name")
-    first = "" if since is None else _timestamp(since, time.min)
-    last = "~" if until is None else _timestamp(until, time.max)
+    first = "" if since is None else as_timestamp(since, time.min)
+    last = "~" if until is None else as_timestamp(until, time.max)
     found, at = [], ""
     for line in lines:
         at = line.content.get("time", at)  # a damaged line has none, and stays beside the one before it
@@ -50,7 +50,7 @@ def as_csv(lines: list[Json]) -> str:
     return text if text.isascii() else f"\ufeff{text}"  # without the mark, Excel does not read UTF-8
 
 
-def _timestamp(moment: Moment, time_of_a_date: time) -> str:
+def as_timestamp(moment: Moment, time_of_a_date: time) -> str:
     try:
         if isinstance(moment, str):
             moment = (date if len(moment) <= len("2030-01-31") else datetime).fromisoformat(moment)

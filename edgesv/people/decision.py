@@ -1,7 +1,7 @@
 """The answer to an attempt, and the reasons behind it."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
 EXPLANATIONS = {
     "no_speech": "no speech was heard",
@@ -16,9 +16,13 @@ EXPLANATIONS = {
     "clipped": "the sound is badly distorted; lower the gain or step back",
     "low_resolution": "8-bit audio is too coarse to be sure; record with 16 bits",
     "different_voice": "the voice does not match",
-    "wrong_phrase": "that is not the pass-phrase",
+    "wrong_phrase": "those are not the right words",
     "nobody_enrolled": "nobody is enrolled",
     "near_miss": "that was close; say it again",
+    "no_prompt": "no prompt is waiting for an answer; ask for a new one",
+    "playback": "that is a recording of what this door has heard before",
+    "expired": "their last valid day has passed",
+    "wrong_clock": "the clock is behind, so a last valid day cannot be checked; see `edgesv doctor`",
     "locked_out": "too many tries have failed; wait",
 }
 
@@ -38,6 +42,10 @@ class Decision:
     @property
     def accepted(self) -> bool:
         return self.outcome == "accept"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields, fit for JSON."""
+        return asdict(self)
 
     def __bool__(self) -> bool:
         # Otherwise `if door.verify(...)` would open for everyone.

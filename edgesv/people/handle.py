@@ -18,6 +18,7 @@ from ..storage.database import is_empty, journals
 from ..storage.store import Store
 from .attempt import attempt, told
 from .decision import Decision
+from .prompts import check_claim, check_prompt
 from .roster import Roster
 
 _GLANCE_SECONDS = 0.2  # enough for another process's small commit
@@ -57,7 +58,9 @@ class Handle:
 
     @cached_property
     def _new_setup(self) -> Setup:
-        return Setup(self._model or load_model(None), self._mode or MODES[0], self._system or DEFAULT_SYSTEM)
+        return Setup(
+            self._model or load_model(None), self._mode or MODES[0], self._system or DEFAULT_SYSTEM
+        ).checked()
 
     def asked(self, found: Setup) -> Setup:
         return Setup(self._model or found.model, self._mode or found.mode, self._system or found.system)
@@ -78,6 +81,11 @@ class Handle:
 
     def hear(self, audio: Audio) -> Speech:
         return listen(self.require().setup.frontend, audio)
+
+    def check_attempt(self, name: str | None, prompt: str | None) -> str | None:
+        """Whether the mode allows it. Returns the prompt."""
+        check_claim(mode := self.require().setup.mode, name)
+        return check_prompt(mode, prompt)
 
     def decide(self, name: str | None, speech: Speech) -> Decision:
         """Verifies a claim, or with None identifies."""

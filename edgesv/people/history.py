@@ -16,6 +16,7 @@ class History:
     entries: dict[str, Entry] = field(default_factory=dict)
     door_tally: Json | None = None
     audit_days: float | None = None
+    clock: float = 0
 
     def salvage(self, store: Store) -> None:
         """Takes as much as can be read."""
@@ -28,12 +29,19 @@ class History:
                     self.entries |= {name: entry} if (entry := store.entry(name)) else {}
         with suppress(DamageError), store.translating_errors():
             self.door_tally, self.audit_days = Ledger(store).tally(None), Ledger(store).audit_days()
+            self.clock = Ledger(store).calendar.recorded()
 
     def lay_over(self, store: Store) -> None:
         """`store` holds what a backup does."""
         ledger, entries = Ledger(store), store.entries()
+        if self.clock:
+            ledger.calendar.set(self.clock)
         for entry in entries:
             if own := self.entries.get(entry.person.name):
+                if ledger.calendar.is_past(
+                    day := own.person.valid_until
+                ):  # an old backup lets nobody back in
+                    entry = entry._replace(person=entry.person._replace(valid_until=day))
                 store.update(entry.continuing(own))
         if self.door_tally is not None:
             store.write(SHARED, "policy", encode(self.door_tally))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..errors import DamageError
 from ..events import timestamp
 from ..storage.store import SHARED, Entry, Json, Store, encode
+from .calendar import Calendar
 
 DAY_SECONDS = 86400
 
@@ -29,7 +30,7 @@ class Ledger:
     """Call it inside one of the store's transactions."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self.calendar = store, Calendar(store)
 
     def tally(self, who: Who | None) -> Json:
         if who is None:
@@ -53,8 +54,12 @@ class Ledger:
             self._store.update(entry._replace(person=person, tally=tallies.get(who, entry.tally)))
         if None in tallies:
             self._store.write(SHARED, "policy", encode(tallies[None]))
-        removed = {who for who in {who for who, _ in lines} if who and self._was_removed(who)}
-        self._log((who.name if who else SHARED, line) for who, line in lines if who not in removed)
+        owners = {who: self._name_now(who) if who else SHARED for who in {who for who, _ in lines}}
+        self._log(
+            (owner, line | {"name": owner} if who and line.get("name") == who.name else line)
+            for who, line in lines
+            if (owner := owners[who]) is not None
+        )
 
     def note(self, event: str, name: str | None, by: str | None, **details: object) -> None:
         """Logs an operator's action. A line with a name is erased with that person."""
@@ -95,23 +100,33 @@ class Ledger:
 
     def is_still(self, who: Who, epoch: bytes) -> bool:
         """Whether their voice is the one that it was in that epoch."""
-        return bool(self._still(who)) and self.epoch(who.name) == epoch
+        entry = self._still(who)
+        return bool(entry and entry.person.name == who.name) and self.epoch(who.name) == epoch
 
     def end_epoch(self, owner: str) -> None:
         """Voids what any policy has learnt of a person, or of everyone, and has yet to save."""
         self._store.write(owner, "epoch", os.urandom(8))
 
     def _log(self, lines: Iterable[tuple[str, Json]]) -> None:
+        self.calendar.advance()
         if self.audit_days() != 0:
             for owner, line in lines:
                 self._store.log(owner, line)
 
-    def _was_removed(self, who: Who) -> bool:
-        """Not if they are only damaged, or if a restore took them away and left their lines."""
+    def _name_now(self, who: Who) -> str | None:
+        """None if they were removed. Not if they are only damaged, or if a restore took them away and left
+        their lines."""
         with suppress(DamageError):
-            entry = self._store.entry(who.name)
-            return entry.identity != who.identity if entry else not self._store.has_lines(who.name)
-        return False
+            if entry := self._still(who):
+                return entry.person.name
+            if self._store.has(who.name) or not self._store.has_lines(who.name):
+                return None
+        return who.name
 
     def _still(self, who: Who) -> Entry | None:
-        return entry if (entry := self._store.entry(who.name)) and entry.identity == who.identity else None
+        """Under any name."""
+        if (entry := self._store.entry(who.name)) and entry.identity == who.identity:
+            return entry
+        return next(
+            (one for one in self._store.entries_with(who.identity) if one.identity == who.identity), None
+        )

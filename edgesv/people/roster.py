@@ -6,10 +6,11 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from ..audio.listening import Speech
-from ..errors import DamageError, EnrollmentError
+from ..errors import DamageError, EnrollmentError, Error, UnknownPersonError
 from ..events import timestamp
 from ..model.model import MODEL, read_model
 from ..model.setup import Setup
@@ -18,6 +19,7 @@ from ..scoring.fused import Lessons
 from ..scoring.scorers import Scorer, make_scorer
 from ..storage.container import Container, Part
 from ..storage.store import SHARED, Entry, Person, Store, encode
+from .details import details_of
 from .enrollment import Takes
 from .ledger import Ledger, Who
 from .names import normal_name, unknown_person
@@ -39,6 +41,7 @@ class _View:
     setup: Setup
     count: int
     known: dict[str, Who] = field(default_factory=dict)
+    last_days: dict[str, str | None] = field(default_factory=dict)  # of those who are known
 
 
 class Roster:
@@ -60,17 +63,18 @@ class Roster:
         store.write(SHARED, "stamp", b"")
         store.write(SHARED, "origin", os.urandom(8))
         store.write(SHARED, "model", model)
+        if setup.outside and store.is_a_file:
+            store.write(SHARED, "onnx", setup.outside.onnx())
         roster = cls(store, setup)
         roster._change().rebuild()
         return roster
 
     @classmethod
     def load(cls, store: Store) -> "Roster":
-        model = read_model(
-            Container(store.read_aligned(SHARED, "model"), MODEL, f"the model in {store.label}")
-        )
+        file = Container(store.read_aligned(SHARED, "model"), MODEL, f"the model in {store.label}")
+        model = read_model(file, partial(store.read_apart, SHARED, "onnx"))
         mode, system, _ = json.loads(store.read(SHARED, "settings"))
-        return cls(store, Setup(model, mode, system))
+        return cls(store, Setup(model, mode, system).checked())
 
     def reading(self, store: Store) -> "Roster":
         """The same people, through another connection to the file."""
@@ -92,7 +96,23 @@ class Roster:
             entry = self.entry(name)
             name = entry.person.name
             known[name] = Who(name, entry.identity)
+            self._view().last_days[name] = entry.person.valid_until
         return known[name]
+
+    def bar(self, who: Who) -> str | None:
+        """Why they cannot come in today, if so."""
+        return self.ledger.calendar.bar(self._view().last_days[self.who(who.name).name])
+
+    def holder(self, badge: object) -> Who:
+        """A badge that two people have opens for neither."""
+        if not (holders := self.holders(normal_name(badge) or "")):
+            raise UnknownPersonError("nobody has that badge")
+        if holders[1:]:
+            raise Error(f"that badge was given to both {holders[0]!r} and {holders[1]!r}; take it from one")
+        return self.who(holders[0])
+
+    def holders(self, badge: str) -> list[str]:
+        return [entry.person.name for entry in self.store.entries_with(badge) if badge in entry.person.badges]
 
     def known_name(self, name: object) -> str:
         """Unlike `who`, it finds a damaged person too."""
@@ -119,10 +139,43 @@ class Roster:
         if self.store.has(name):
             earlier = self._erase_voice(name)
             self._change().forget(name)
-        scorer = self._change()
-        person = self.store.add(Person(name, timestamp(), len(takes), self.setup.seconds(takes)), earlier)
+        scorer, details = self._change(), details_of(earlier.person) if earlier else {"notes": {}}
+        person = self.store.add(
+            Person(name, timestamp(), len(takes), self.setup.seconds(takes), **details), earlier
+        )
         scorer.add(name, takes)
         return person
+
+    def namesakes(self, name: str, takes: Sequence[Speech], false_accept_rate: float) -> list[str]:
+        """The other names that this voice seems to have."""
+        threshold = self.threshold(false_accept_rate / max(1, self.count()))
+        with suppress(DamageError):
+            return [other for other in self._view().scorer.namesakes(takes, threshold) if other != name]
+        return []
+
+    def amend(self, people: Iterable[Person]) -> dict[str, list[str]]:
+        """Gives them these details. Returns those who changed, each with what did."""
+        changed = {}
+        for person in people:
+            entry, new = self.entry(person.name), details_of(person)
+            if keys := [key for key, old in details_of(entry.person).items() if new[key] != old]:
+                self.store.update(entry._replace(person=entry.person._replace(**new)))
+                changed[person.name] = keys
+        if changed:
+            self._change()
+        return changed
+
+    def check_badges(self, people: Iterable[Person]) -> None:
+        """Raises if any of theirs is someone else's too."""
+        holders = {badge: person.name for person in people for badge in person.badges}
+        for other in self.store.people() if holders else ():
+            for name in {holders.get(badge, other.name) for badge in other.badges} - {other.name}:
+                raise Error(f"a badge of {name!r} is {other.name!r}'s already; take it from them first")
+
+    def rename(self, entry: Entry, name: str) -> None:
+        self._change()
+        self.store.rename(entry, name)
+        self._change().rebuild()  # the pool is in order of name
 
     def check_member(self, member: Member) -> None:
         self._view().scorer.check_records(member.records)
@@ -130,9 +183,10 @@ class Roster:
     def admit(self, members: Iterable[Member], update: bool = False) -> dict[str, bool]:
         """Each has been checked, and replaces the voice of that name. An `update` leaves a voice that was
         enrolled alike as it is. Returns those who changed, each with whether the name was taken."""
-        scorer, changed = self._change(), {}
+        scorer, changed = self._change(), dict[str, bool]()
         for member in members:
             if update and self._has_enrolment(member):
+                changed |= dict.fromkeys(self.amend([member.person]), True)
                 continue
             person, name = member.person, member.person.name
             changed[name] = self.store.has(name)
@@ -143,9 +197,9 @@ class Roster:
         self._change().rebuild()
         return changed
 
-    def extend(self, name: str, takes: Takes) -> Person:
+    def extend(self, name: str, takes: Takes, supervised: bool = False) -> Person:
         entry, scorer = self.entry(name), self._change()
-        takes.check(adding=True, person=scorer.enrolled(name))
+        takes.check(adding=True, person=scorer.enrolled(name), supervised=supervised)
         scorer.extend(name, takes.speech)
         self.ledger.end_epoch(name)
         person = entry.person._replace(
@@ -180,6 +234,9 @@ class Roster:
 
     def compare(self, names: Sequence[str], speech: Speech, lessons: Lessons | None = None) -> Evidence:
         return self._view().scorer.compare(names, speech, lessons or {})
+
+    def ending(self, name: str, speech: Speech) -> int:
+        return self._view().scorer.ending(name, speech)
 
     def comparable(
         self, names: Sequence[str], speech: Speech, lessons: Callable[[Sequence[str]], Lessons]
@@ -254,7 +311,7 @@ class Roster:
 
 def _as_enrolled(member: Member) -> dict[str, Part]:
     records = dict(member.records)
-    return {"print": records["enrolled"]} if "enrolled" in records else records
+    return {"print": records.get("enrolled", records["print"])} if "print" in records else records
 
 
 @contextmanager

@@ -12,14 +12,15 @@ from ..errors import DamageError, Error
 from ..model.setup import Setup
 from ..native.binding import Floats
 from ..native.frontend import EMBEDDING
-from ..native.records import MAX_POOLED, AdaptedModel, Evidence, Records, Take, direction
-from ..native.rules import pool_takes
+from ..native.records import MAX_POOLED, AdaptedModel, Evidence, direction
+from ..native.rules import is_same_voice, pool_takes
 from ..storage.container import Part
 from ..storage.store import SHARED, Store
 
 type Lessons = Mapping[str, Sequence[Speech]]  # accepted attempts by name, oldest first
 
 _CACHED_PEOPLE = 128
+_COMPARED_TAKES = 3
 
 
 class FusedScorer:
@@ -29,7 +30,7 @@ class FusedScorer:
 
     def __init__(self, store: Store, setup: Setup) -> None:
         self._store, self._setup = store, setup
-        self._records = Records(setup.model.ubm)
+        self._records = setup.records()
         self._print = lru_cache(_CACHED_PEOPLE)(lambda name: store.read(name, "print"))
 
     def add(self, name: str, takes: Sequence[Speech]) -> None:
@@ -102,20 +103,33 @@ class FusedScorer:
 
     def candidates(self, speech: Speech) -> list[str]:
         names, directions, damaged = self._index
-        return [names[row] for row in self._take(speech).shortlist(directions)] + damaged
+        return [names[row] for row in self._setup.take(speech).shortlist(directions)] + damaged
 
     def compare(self, names: Sequence[str], speech: Speech, lessons: Lessons) -> Evidence:
         people = [self._learnt(name, lessons.get(name, ())) for name in names]
-        return self._adapted.compare(self._take(speech), people)
+        return self._adapted.compare(self._setup.take(speech), people)
+
+    def ending(self, name: str, speech: Speech) -> int:
+        return int(self._adapted.compare(self._setup.take(speech), [self._print(name)])["ending"][0])
+
+    def namesakes(self, takes: Sequence[Speech], threshold: float) -> list[str]:
+        """By the score whatever the words were, or by the network alone, since another phrase lowers that."""
+        if not (names := [name for name in self.candidates(takes[0]) if self._intact(name)]):
+            return []
+        own = direction(self._records.enrolled(self._setup.enrolment_takes(takes[:_COMPARED_TAKES])))
+        scores = np.mean([self.compare(names, take, {})["score"] for take in takes[:_COMPARED_TAKES]], 0)
+        pairs = zip(names, scores, strict=True)
+        return [
+            name
+            for name, score in pairs
+            if score >= threshold or is_same_voice(own, direction(self._print(name)))
+        ]
 
     def _learnt(self, name: str, attempts: Sequence[Speech]) -> bytes:
         person = self._print(name)
         for speech in attempts:
-            person = self._records.learnt(person, self.enrolled(name), self._take(speech))
+            person = self._records.learnt(person, self.enrolled(name), self._setup.take(speech))
         return person
-
-    def _take(self, speech: Speech) -> Take:
-        return Take(self._records.ubm, speech.segments)
 
     def _distinct(self, people: Iterable[tuple[str, bytes | None]]) -> list[str]:
         """Whom the pool takes, given each name with a record that starts with its direction."""

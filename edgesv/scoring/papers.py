@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..audio.listening import Speech
 from ..errors import EnrollmentError, Error
 from ..model.setup import Setup
-from ..native.binding import Doubles, Floats
+from ..native.binding import Doubles, Floats, lib
 from ..native.mixture import Mixture
 from ..native.records import Evidence, plain_evidence
 from ..storage.container import Part
@@ -57,6 +57,13 @@ class _PaperScorer:
 
     def compare(self, names: Sequence[str], speech: Speech, lessons: object) -> Evidence:
         return plain_evidence(self._scores(names, speech.features))
+
+    def ending(self, name: str, speech: Speech) -> int:
+        return int(lib.ESV_UNSURE)
+
+    def namesakes(self, takes: object, threshold: float) -> list[str]:
+        """They would have to compare everyone."""
+        return []
 
     def _scores(self, names: Sequence[str], features: Floats) -> list[float]:
         raise NotImplementedError

@@ -50,8 +50,18 @@ class Scorer(Protocol):
     def compare(self, names: Sequence[str], speech: Speech, lessons: Lessons) -> Evidence:
         """As if they had learnt those."""
 
+    def ending(self, name: str, speech: Speech) -> int:
+        """An `esv_ending`: whether that is all of their phrase, or of the prompt."""
+
+    def namesakes(self, takes: Sequence[Speech], threshold: float) -> list[str]:
+        """Who seems to have this voice already."""
+
 
 def make_scorer(store: Store, setup: Setup) -> Scorer:
+    if setup.outside:
+        from .blended import BlendedScorer
+
+        return BlendedScorer(store, setup)
     if setup.parts.scorer == "fused":
         return FusedScorer(store, setup)
     from .papers import RatioScorer, SvmScorer

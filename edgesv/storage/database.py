@@ -141,6 +141,10 @@ class Database:
         with target._lock, target.translating_errors():
             self._db.backup(target._db, progress=give_up_if_busy)
 
+    @property
+    def is_a_file(self) -> bool:
+        return self._path is not None
+
     def is_at(self, path: Path) -> bool:
         try:
             return bool(self._file and os.path.samestat(path.stat(), self._file))

@@ -4,6 +4,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from ..errors import DamageError, StoreError
@@ -19,7 +20,7 @@ _BLOCK_BYTES = 1 << 15
 _AUDIT_TRIM = 100  # old lines go this many at a time, which spares most commits a page
 _DAMAGED_LINE = b'{"event":"damaged"}'
 # These can come by the thousand. In a full log all but the newest give way first, so they push out no unlock.
-_BULK_EVENTS, _BULK_LINES = (b'"event":"claim_refused"', b'"event":"import"'), 1000
+_BULK_EVENTS, _BULK_LINES = (b'"event":"claim_refused"', b'"event":"import"', b'"listed":true'), 1000
 _SCHEMA = (
     f"PRAGMA application_id = {int.from_bytes(STORE_ID)}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
@@ -40,6 +41,13 @@ class Person(NamedTuple):
     takes: int
     speech_seconds: float
     last_seen: str | None = None
+    badges: tuple[str, ...] = ()
+    valid_until: str | None = None  # the last valid day, as 2030-01-31
+    notes: dict[str, str] = {}  # noqa: RUF012 (each person who is read from a store has their own)
+
+    @property
+    def has_details(self) -> bool:
+        return bool(self.badges or self.valid_until or self.notes)
 
 
 class Entry(NamedTuple):
@@ -126,6 +134,11 @@ class Store(Database):
         ).fetchone()
         return self._entry(name, *row or (None,) * 3) if row or self.has(name) else None
 
+    def entries_with(self, text: str) -> list[Entry]:
+        """Those in which a badge, an identity or any other value is that text."""
+        query = "SELECT name, position, checksum, data FROM people WHERE instr(data, ?)"
+        return [self._entry(*row) for row in self._db.execute(query, (encode(text),)).fetchall()]
+
     def has(self, name: str) -> bool:
         """True of a damaged person too, so that they can be removed."""
         query = "SELECT 1 FROM people WHERE name = ? UNION ALL SELECT 1 FROM records WHERE owner = ? LIMIT 1"
@@ -141,9 +154,30 @@ class Store(Database):
         return entry.person
 
     def update(self, entry: Entry) -> None:
-        data = encode([entry.person[1:], entry.identity, entry.tally])
+        person = entry.person
+        if person.has_details and self._pragma("user_version") < FORMAT_VERSION:  # its reader knows no dates
+            self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        data = encode([person[1:] if person.has_details else person[1:5], entry.identity, entry.tally])
         row = _checksum(entry.person.name, entry.position, data), data, entry.position
         self._db.execute("UPDATE people SET checksum = ?, data = ? WHERE position = ?", row)
+
+    def rename(self, entry: Entry, name: str) -> None:
+        """With their records and lines. Nothing is left of the old name."""
+        old, query = entry.person.name, "SELECT kind FROM records WHERE owner = ?"
+        for (kind,) in self._db.execute(query, (old,)).fetchall():
+            self.write(name, kind, self.read(old, kind))
+        self._erase("records WHERE owner = ?", [(old,)])
+        self._db.execute("UPDATE people SET name = ? WHERE position = ?", (name, entry.position))
+        self.update(entry._replace(person=entry.person._replace(name=name)))
+        for position, _, content in [line for line in self.lines() if line.owner == old]:
+            data = encode(content | {"name": name} if content.get("name") == old else content)
+            row = name, _checksum(name, "audit", data), data, position
+            self._db.execute("UPDATE audit SET owner = ?, checksum = ?, data = ? WHERE position = ?", row)
+        self._erase("audit WHERE owner = ?", [(old,)])  # the altered ones
+
+    def sizes(self, owner: str) -> dict[str, int]:
+        """Of their records, by kind."""
+        return dict(self._db.execute("SELECT kind, length(data) FROM records WHERE owner = ?", (owner,)))
 
     def erase(self, name: str) -> None:
         if self.has(name):
@@ -193,6 +227,11 @@ class Store(Database):
             if row[1] == _checksum(owner, kind, data.data):
                 return data
         raise self.damaged_record(owner, kind)
+
+    def read_apart(self, owner: str, kind: str) -> bytes:
+        """Through a connection of its own, so from any thread, and in a transaction or out of one."""
+        with closing(Store(self._path)) as store, store.transaction():
+            return store.read(owner, kind)
 
     def read_each(self, kind: str, by_name: bool = True) -> Iterator[tuple[str, bytes | None]]:
         """Everyone's record of a kind, by name or in order of enrolment. None stands for a damaged one."""
@@ -272,7 +311,7 @@ class Store(Database):
         if excess > 0:
             self._db.execute(
                 "DELETE FROM audit WHERE position IN (SELECT position FROM audit ORDER BY position NOT IN ("
-                " SELECT position FROM audit WHERE instr(data, ?) OR instr(data, ?)"
+                " SELECT position FROM audit WHERE instr(data, ?) OR instr(data, ?) OR instr(data, ?)"
                 " ORDER BY position DESC LIMIT -1 OFFSET ?), position LIMIT ?)",
                 (*_BULK_EVENTS, _BULK_LINES, excess),
             )
@@ -285,7 +324,11 @@ class Store(Database):
         if not _is_intact(name, position, checksum, data):
             raise self.damaged_record(name, "enrolment")
         details, identity, tally = json.loads(data)
-        return Entry(position, Person(name, *details), identity, tally)
+        badges, valid_until, notes = details[4:] or ((), None, {})
+        person = Person(name, *details[:4])._replace(
+            badges=tuple(badges), valid_until=valid_until, notes=notes
+        )
+        return Entry(position, person, identity, tally)
 
     def _check_everyone(self, names: Sequence[str]) -> None:
         if not len(names) == len(set(names)) == self.count():

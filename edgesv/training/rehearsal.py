@@ -19,9 +19,9 @@ from ..evaluation.parallel import with_progress
 from ..evaluation.trials import run_trials
 from ..model.model import Model
 from ..model.setup import Setup
-from ..model.systems import SYSTEM_NAMES
+from ..model.systems import DEFAULT_SYSTEM, SYSTEM_NAMES
 from ..native.frontend import frontend_fields
-from ..native.settings import MODES, Scale, Threshold
+from ..native.settings import VOICE_MODES, Scale, Threshold
 from .simulation import RATE, SimulatedDoor
 
 _DOORS = 12
@@ -48,6 +48,7 @@ def with_estimated_thresholds(model: Model, bundled: Model) -> Model:
         fusion = {
             mode: own._replace(wide=_without_network(own.wide), ubm_prior=0, least_belonging=-1e6)
             for mode, own in bundled.fusion.items()
+            if mode in VOICE_MODES
         }
         model = replace(model, fusion=fusion)
     # A store needs thresholds, though a rehearsal ignores them.
@@ -56,11 +57,13 @@ def with_estimated_thresholds(model: Model, bundled: Model) -> Model:
     thresholds: dict[str, dict[str, Threshold]] = {name: {} for name in SYSTEM_NAMES}
     for name in with_progress(SYSTEM_NAMES, "Thresholds", len(SYSTEM_NAMES)):
         trials = None
-        for mode in MODES:
+        for mode in VOICE_MODES:
             setup = Setup(model, mode, name)
             if trials is None or setup.parts.uses_network:  # the papers' systems score alike in both modes
                 trials = _rehearse(setup, doors)
             thresholds[name][mode] = _place_threshold(setup, trials)
+    if "prompted" in model.fusion:  # its weights are on the same scale as a phrase's
+        thresholds[DEFAULT_SYSTEM]["prompted"] = thresholds[DEFAULT_SYSTEM]["phrase"]
     return replace(model, thresholds=thresholds)
 
 

@@ -17,16 +17,6 @@ from edgesv.model.model import load_model
 
 
 @pytest.fixture
-def cli(capsys):
-    def run(*arguments):
-        status = main([*map(str, arguments), "--json"])
-        out, err = capsys.readouterr()
-        return status, json.loads(out) if out else err
-
-    return run
-
-
-@pytest.fixture
 def site(tmp_path):
     parts = {"enroll/cori": CORI[:3], "enroll/john": JOHN[:3], "test/cori": CORI[3:], "test/john": JOHN[3:]}
     for folder, paths in (parts | {"test/visitor": STRANGER}).items():
@@ -41,7 +31,9 @@ def test_the_demo_passes_and_can_fail(cli, monkeypatch):
     status, report = cli("demo")
     assert (status, report["passed"]) == (0, True)
     assert {attempt["outcome"] for attempt in report["attempts"]} == {"accept", "reject"}
+    assert [one["reason"] for one in report["prompted"]][::2] == [None, "wrong_phrase"]
     monkeypatch.setattr(demo, "people_in", lambda _: dict.fromkeys([*demo.RESIDENTS, demo.STRANGER], JOHN))
+    monkeypatch.setattr(demo, "run_prompted_demo", list)
     assert cli("demo")[0] == 1
 
 
@@ -118,7 +110,7 @@ def test_no_crash_passes_for_a_rejection(crash):
 
 
 def test_a_bug_is_an_error_for_a_caller_of_main_too(cli, monkeypatch):
-    monkeypatch.setattr("edgesv.cli.commands.list_people", lambda _: 1 / 0)
+    monkeypatch.setattr("edgesv.cli.people.list_people", lambda _: 1 / 0)
     assert cli("list")[0] == 2
 
 

@@ -82,7 +82,7 @@ def test_whom_it_enrols_opens_in_python(example, door, tmp_path):
     with edgesv.Verifier(tmp_path / "pc.db") as pc:
         assert pc.import_people(tmp_path / "back") == pc.check() == door.people()
         assert pc.details()[1:] == door.details()[1:]
-        assert pc.details()[0][2:] == pytest.approx(door.details()[0][2:], abs=0.02)
+        assert pc.details()[0][2:5] == pytest.approx(door.details()[0][2:5], abs=0.02)
         assert pc.identify(STRANGER[3]).score == pytest.approx(door.identify(STRANGER[3]).score, abs=0.02)
 
 

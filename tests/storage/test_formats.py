@@ -28,7 +28,10 @@ def test_every_format_opens_with_the_same_decisions_and_without_the_bundled_mode
     monkeypatch.delattr("edgesv.model.model._default_model")
     expected = json.loads(frozen.with_suffix(".json").read_text(encoding="utf-8"))
     with Verifier(shutil.copy(frozen, store)) as door:
-        assert (list(map(list, door.details())), door.audit_log()) == (expected["people"], expected["audit"])
+        people = [
+            [*row, *([], None, {})[len(row) - 5 :]] for row in expected["people"]
+        ]  # format 1 has no details
+        assert (json.loads(json.dumps(door.details())), door.audit_log()) == (people, expected["audit"])
         assert_decides_as(frozen, door)
         assert door.unlearn() == ["john"]
         door.enroll("third", STRANGER[:3])

@@ -20,9 +20,10 @@ from edgesv.evaluation.metrics import Trials
 from edgesv.evaluation.trials import groups_of
 from edgesv.model.setup import Setup
 from edgesv.model.systems import DEFAULT_SYSTEM
-from edgesv.native.records import EVIDENCE, Records, Take
-from edgesv.native.settings import REFERENCE_RATE
+from edgesv.native.records import EVIDENCE
+from edgesv.native.settings import REFERENCE_RATE, VOICE_MODES
 from edgesv.people.enrollment import Takes
+from edgesv.people.prompts import prompt_in_name
 from edgesv.people.roster import temporary_roster
 
 GENUINE, STRANGER, WRONG_PHRASE = range(3)
@@ -73,6 +74,7 @@ SCENARIOS = {
         Scenario(15, short=True),
         Scenario(1, short=True),
     ],
+    "prompted": [*GROUPS, Scenario(15, lessons=3), Scenario(1, lessons=3)],
 }
 
 
@@ -81,14 +83,14 @@ def mode_of(task):
 
 
 def recordings_of(folder, parts=("enroll", "test", "wrong")):
-    """{part: {person: [samples, ...]}}"""
+    """{part: {person: [samples, ...]}}, and "paths" in the same shape."""
     found = {part: people_in(folder / part) if (folder / part).is_dir() else {} for part in parts}
     return {
         part: {
             name: [soundfile.read(path, dtype="float32")[0] for path in paths] for name, paths in own.items()
         }
         for part, own in found.items()
-    }
+    } | {"paths": found}
 
 
 def _enrolment(setup, recordings):
@@ -105,11 +107,14 @@ def _enrolment(setup, recordings):
 def hear_recordings(name, recordings, setup, record=None):
     """`record` turns samples into audio. Those who fail to enrol stay as strangers."""
 
+    def prompt(part, who, index):
+        return prompt_in_name(recordings["paths"][part][who][index]) if setup.is_prompted else None
+
     def heard(part, change=record or (lambda samples: (samples, RATE))):
         return [
-            (who, listen(setup.frontend, change(clip)))
+            (who, listen(setup.frontend, change(clip))._replace(prompt=prompt(part, who, index)))
             for who, own in recordings[part].items()
-            for clip in own
+            for index, clip in enumerate(own)
         ]
 
     takes = groupby(heard("enroll"), itemgetter(0))
@@ -131,7 +136,7 @@ def hear_benchmarks(speech: Path, model, system=DEFAULT_SYSTEM):
     return {
         task.name: [hear_site(folder, model, mode_of(task.name), system) for folder in sorted(task.iterdir())]
         for task in sorted((speech / "bench").iterdir(), reverse=True)
-        if mode_of(task.name) in SCENARIOS
+        if mode_of(task.name) in VOICE_MODES
     }
 
 
@@ -211,14 +216,14 @@ def _among_other_phrases(setup, site, sites, size, clips):
 
 def outside_the_pool(setup, sites):
     """As in a store with more people than its pool takes: each half of a site is pooled for the other."""
-    records, rows = Records(setup.model.ubm), []
+    records, rows = setup.records(), []
     for site in sites:
         people = {name: records.enrolled(setup.enrolment_takes(takes)) for name, takes in site.people.items()}
         for pooled in (list(people)[half::2] for half in (0, 1)):
             model = setup.adapted(records, records.pooled(map(people.get, pooled)))
             roster = SimpleNamespace(
                 compare=lambda names, speech, model=model, people=people: model.compare(
-                    Take(records.ubm, speech.segments), [people[name] for name in names]
+                    setup.take(speech), [people[name] for name in names]
                 )
             )
             others = site._replace(attempts=[one for one in site.attempts if one[0] not in pooled])

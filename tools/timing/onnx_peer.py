@@ -2,11 +2,13 @@
 
 import kaldi_native_fbank
 import numpy as np
-import onnxruntime
+
+from edgesv.audio.onnx import runtime
 
 
 class OnnxPeer:
     def __init__(self, path):
+        onnxruntime = runtime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])

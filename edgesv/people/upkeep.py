@@ -1,0 +1,46 @@
+"""An operator's work on people who are enrolled. Call it inside one of the store's transactions."""
+
+from collections.abc import Sequence
+from datetime import time
+
+from ..errors import EnrollmentError
+from ..storage.store import Json, Person
+from .audit import Moment, as_timestamp, chosen
+from .roster import Roster
+
+
+def update(roster: Roster, people: Sequence[Person], by: str | None, listed: bool = False) -> list[str]:
+    """Returns those who changed. The log says what did, and keeps no badge or note."""
+    changed = roster.amend(people)
+    roster.check_badges(person for person in people if "badges" in changed.get(person.name, ()))
+    for name, keys in changed.items():
+        roster.ledger.note("update", name, by, changed=" ".join(keys), listed=listed)
+    return sorted(changed)
+
+
+def rename(roster: Roster, old: str, new: str, by: str | None) -> Person:
+    if (entry := roster.entry(old)).person.name != new:
+        if roster.store.has(new):
+            raise EnrollmentError(f"{new!r} is already enrolled; choose another name", "already_enrolled")
+        roster.rename(entry, new)
+        roster.ledger.note("rename", new, by)
+    return roster.entry(new).person
+
+
+def unseen(roster: Roster, since: Moment) -> list[str]:
+    first, people = as_timestamp(since, time.min), roster.store.people()
+    return sorted(one.name for one in people if max(one.enrolled_at, one.last_seen or "") < first)
+
+
+def report(roster: Roster, name: str) -> Json:
+    entry, store = roster.entry(name), roster.store
+    sizes = store.sizes(name := entry.person.name)
+    return entry.person._asdict() | {
+        "badges": list(entry.person.badges),
+        "barred": roster.bar(roster.who(name)),
+        "failures": entry.tally.get("failures", [0])[0],
+        "has_learnt": "enrolled" in sizes,
+        "identity": entry.identity,
+        "record_bytes": sizes,
+        "audit_log": chosen(store.lines(), -1, name, None, None),
+    }
