@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 
 from .. import __version__
@@ -213,6 +214,16 @@ def _add_live(command: Command) -> None:
     _add_microphone(late("doctor", "check the microphone, store and processor"))
 
 
+def _add_site(command: Command) -> None:
+    def late(module: str, name: str, job: str) -> argparse.ArgumentParser:
+        return command(name, lambda args: getattr(import_module(module, __package__), name)(args), job)
+
+    late(".sync", "keygen", "make a key for a group of doors").add_argument("file", metavar="FILE")
+    sub = late(".sync", "sync", "keep a store in step with its group, where no loop runs")
+    sub.add_argument("--once", action="store_true", help="stop once it is in step")
+    late(".web", "web", "serve the manager's page")
+
+
 def _parser(defaults: dict[str, object]) -> argparse.ArgumentParser:
     statuses = "Exit status: 0 accept or success, 1 reject, 2 error, 3 retry."
     parser = argparse.ArgumentParser("edgesv", description="Offline speaker verification.", epilog=statuses)
@@ -242,6 +253,7 @@ def _parser(defaults: dict[str, object]) -> argparse.ArgumentParser:
         _add_measuring,
         _add_live,
         _add_history,
+        _add_site,
     ):
         add(command)
     for sub in subparsers.choices.values():

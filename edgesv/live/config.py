@@ -14,7 +14,9 @@ from ..mqtt.broker import MqttSettings
 from ..native.settings import REFERENCE_RATE, check_false_accept_rate
 from ..options import Options, from_table
 from ..policy.policy import PolicySettings
+from ..sync.settings import SyncSettings
 from .claims import DoorSettings
+from .web_settings import WebSettings
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,16 @@ class Config(Options):
     relay: RelaySettings | None = None
     button: ButtonSettings | None = None
     mqtt: MqttSettings | None = None
+    sync: SyncSettings | None = None
+    web: WebSettings | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_false_accept_rate(self.false_accept_rate)
         if self.policy.unlock_by_voice_alone and not self.door.hands_free:
             raise Error("unlock_by_voice_alone has no effect without hands_free")
+        if self.sync and not self.mqtt:
+            raise Error("[sync] uses the broker of [mqtt], and there is none")
 
     @property
     def socket_path(self) -> str:
@@ -52,7 +58,7 @@ def load_config(path: FilePath) -> Config:
     def placed(settings: dict[str, str], *keys: str) -> dict[str, str]:
         return {key: os.fspath(folder / settings[key]) for key in keys if key in settings}
 
-    if config.mqtt:
-        files = placed(table["mqtt"], "password_file", "ca_file", "cert_file", "key_file")
-        config = replace(config, mqtt=replace(config.mqtt, **files))  # type: ignore[arg-type]
+    for name in table.keys() & {"mqtt", "sync", "web"}:
+        files = placed(table[name], "password_file", "ca_file", "cert_file", "key_file")
+        config = replace(config, **{name: replace(getattr(config, name), **files)})
     return replace(config, **placed({"store": config.store} | table, "store", "socket"))  # type: ignore[arg-type]

@@ -81,6 +81,14 @@ class Loop:
                 mqtt = parts.enter_context(closing(Mqtt(config.mqtt, self.claim, self._from_broker)))
                 self._publish = mqtt.publish
                 mqtt.start()
+            self._sync = None
+            if config.sync and config.mqtt:
+                from ..sync.service import Sync
+
+                self._sync = parts.enter_context(
+                    closing(Sync(config.sync, config.mqtt, config.store, self._emit))
+                )
+                self._sync.start()
             self._parts = parts.pop_all()
 
     def __enter__(self) -> Self:
