@@ -2,7 +2,8 @@
 #include "internal.h"
 
 enum {
-    PAUSE_MARGIN = 25,      /* frames of a long pause that are kept on each side of speech */
+    PAUSE_MARGIN = 25, /* frames of a long pause that are kept on each side of speech */
+    LEAST_MARGIN = 12,
     MIN_WORD = 20,          /* frames */
     MIN_SEGMENT_SPEECH = 50 /* fewer frames can be neither normalised nor told from noise */
 };
@@ -231,11 +232,11 @@ static void close_segment(esv_stream *stream, const esv_spectrogram *spectrogram
 }
 
 /* Counts the frames near speech or near the end, where a word may be starting, and can drop the rest. */
-static int squeeze_pauses(esv_stream *stream, const esv_spectrogram *open, bool drop) {
+static int squeeze_pauses(esv_stream *stream, const esv_spectrogram *open, int margin, bool drop) {
     int kept = 0, keep_until = -1;
-    for (int t = -PAUSE_MARGIN; t < open->frames; t++) {
-        int ahead = t + PAUSE_MARGIN;
-        if (ahead >= open->frames || open->speech[ahead]) keep_until = ahead + PAUSE_MARGIN;
+    for (int t = -margin; t < open->frames; t++) {
+        int ahead = t + margin;
+        if (ahead >= open->frames || open->speech[ahead]) keep_until = ahead + margin;
         if (t < 0 || t > keep_until) continue;
         if (drop) move_rows(stream, kept, t, 1);
         kept++;
@@ -248,10 +249,13 @@ static int squeeze_pauses(esv_stream *stream, const esv_spectrogram *open, bool 
 static void make_room(esv_stream *stream, esv_segment *segment) {
     esv_spectrogram open = mark_speech(stream, false);
     count_heard(stream, ESV_NOT_SPEECH, stream->open.others);
-    if (squeeze_pauses(stream, &open, false) <= open.frames * 3 / 4) {
-        stream->frames = squeeze_pauses(stream, &open, true);
-        return;
-    }
+    /* Words that come one at a time, as digits do, give up more. Without a cleaner the floor needs it all. */
+    bool sparse = stream->frontend->networks.cleaner.layers && count_speech(&open) < open.frames / 2;
+    for (int margin = PAUSE_MARGIN; margin >= (sparse ? LEAST_MARGIN : PAUSE_MARGIN); margin /= 2)
+        if (squeeze_pauses(stream, &open, margin, false) <= open.frames * 3 / 4) {
+            stream->frames = squeeze_pauses(stream, &open, margin, true);
+            return;
+        }
     int cut = 0;
     for (int wanted = count_speech(&open) * 2 / 3; wanted > 0 || cut < open.frames / 3; cut++)
         wanted -= open.speech[cut];

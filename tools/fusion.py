@@ -32,11 +32,12 @@ _CHANGES = {
 }
 _PROMPTED_CHANGES = {
     "clarity": (-0.5, 0, 0.5),
-    "mismatch": (-1, 0),
-    "quiet": (-0.8, -0.4, 0),
+    "mismatch": (0, 1, 2),
+    "quiet": (-0.8, -0.4, 0, 0.4),
     "discount": (-2, 0),
     "voices": (-0.2, -0.1, 0),
 }
+ONE_CORPUS_DECADES = 0.3  # the digits' further margin in quiet, where it costs little
 _ONE = np.array(TERMS) == "one"
 
 
@@ -112,14 +113,15 @@ def _tightened(runs, weights, changes):
 
 def fit_scale(runs, mode):
     """Weights by which a stranger reaches a score of n once in 10^n attempts."""
-    weights = fit_weights([run.rows for run in runs], unused=UNUSED[mode] + ("unpooled",) * runs[0].narrow)
+    prompted = mode == "prompted"
+    # Like digits say the most through one microphone. Trials after a move would drown that out.
+    fitted = [run.rows for run in runs if not prompted or run.route[0] == run.route[1]]
+    weights = fit_weights(fitted, unused=UNUSED[mode] + ("unpooled",) * runs[0].narrow)
     weights /= _per_decade([rescored(run.rows, weights, handicap=0) for run in runs])
+    weights = _tightened(runs, weights, _PROMPTED_CHANGES if prompted else _CHANGES)
+    weights[TERMS.index("quiet")] -= prompted * ONE_CORPUS_DECADES
     margin = SPARE_DECADES if any(run.crowd == BENCHMARK for run in runs) else UNMEASURED_DECADES
-    return tuple(
-        (
-            _tightened(runs, weights, _PROMPTED_CHANGES if mode == "prompted" else _CHANGES) - _ONE * margin
-        ).tolist()
-    )
+    return tuple((weights - _ONE * margin).tolist())
 
 
 def fit_fusion(fusion, runs, mode):

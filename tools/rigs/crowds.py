@@ -73,7 +73,8 @@ def benchmark_runs(speech, model, mode):
     setup = Setup(model, mode, DEFAULT_SYSTEM)
     jobs = [(route, one) for route in ROUTES[:3] for one in SCENARIOS[mode]]
     jobs = [(route, one) for route, one in jobs if route[0] == route[1] or one in GROUPS or one.lessons]
-    found = in_parallel(lambda job: run_scenario(setup, along(job[0], heard), job[1], _BENCHMARK_CLIPS), jobs)
+    clips = 0 if setup.is_prompted else _BENCHMARK_CLIPS  # its one crowd is small, so it gives them all
+    found = in_parallel(lambda job: run_scenario(setup, along(job[0], heard), job[1], clips), jobs)
     return [
         Run(BENCHMARK, route, str(one), rows) for (route, one), rows in zip(jobs, found, strict=True)
     ] + unpooled_runs(heard, setup)
