@@ -1,4 +1,4 @@
-"""What prompted mode lets through, besides what `edgesv evaluate` reports.
+"""What prompted mode lets through.
 
     python tools/prompted_digits.py SPEECH
 
@@ -69,6 +69,9 @@ def try_person(door, takes, answers, found, random, in_one_breath):
         at = random.integers(5)
         wrong = prompt[:at] + str((int(prompt[at]) + random.integers(1, 10)) % 10) + prompt[at + 1 :]
         found["The right digits"].append(passes(samples, prompt))
+        found["A replay, for another prompt"] += [
+            passes(samples, other) for other, _ in answers[:4] if other != prompt
+        ]
         found["One digit wrong"].append(passes(samples, wrong))
     if in_one_breath:
         return
