@@ -69,6 +69,10 @@ class Utterances:
         self._earlier += self._position
         self._position, self._gap_at = 0, -math.inf  # samples
 
+    def drop_open(self) -> None:
+        """Forgets the words so far of the utterance that is under way, but not the background."""
+        self._heard = bytearray()
+
     @property
     def heard_seconds(self) -> float:
         """In all, whatever was forgotten."""

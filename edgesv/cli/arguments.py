@@ -88,6 +88,7 @@ def _add_enrolment(command: Command) -> None:
     existing = sub.add_mutually_exclusive_group()
     existing.add_argument("--add", action="store_true", help="add the takes to a person who is enrolled")
     existing.add_argument("--replace", action="store_true", help="replace the person if they are enrolled")
+    sub.add_argument("--at-door", action="store_true", help="through the running loop and its microphone")
     sub.add_argument("--supervised", action="store_true", help="with --add: you vouch that it is them")
     sub.add_argument(
         "--takes", type=int, default=6, metavar="N", help="to ask for at the microphone (default: 6)"
@@ -204,14 +205,21 @@ def _add_measuring(command: Command) -> None:
 
 def _add_live(command: Command) -> None:
     def late(name: str, job: str) -> argparse.ArgumentParser:
-        return command(name, lambda args: getattr(commands.live(), name)(args), job)
+        return command(name, lambda args: getattr(commands.live(), name.replace("-", "_"))(args), job)
 
     sub = late("run", "listen at the door, and print one line of JSON for each event")
     sub.add_argument("--false-accept-rate", type=float, metavar="RATE", help="overrides the config's")
     _add_microphone(sub)
 
-    late("claim", "tell the running loop who is about to speak").add_argument("name", metavar="NAME")
-    _add_microphone(late("doctor", "check the microphone, store and processor"))
+    sub = late("claim", "tell the running loop who is about to speak")
+    whom = sub.add_mutually_exclusive_group(required=True)
+    whom.add_argument("name", nargs="?", metavar="NAME")
+    whom.add_argument("--badge", metavar="ID", help="as a reader would")
+
+    sub = late("read-badge", "print the next badge at the running loop's reader that is nobody's")
+    sub.add_argument("--seconds", type=float, default=60, help="to wait (default: 60)")
+
+    _add_microphone(late("doctor", "check the store, the clock and each configured device"))
 
 
 def _add_site(command: Command) -> None:

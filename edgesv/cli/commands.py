@@ -34,8 +34,12 @@ def live() -> Any:
     return import_module(".live", __package__)
 
 
+def _has_microphone_options(args: Namespace) -> bool:
+    return any(getattr(args, option) is not None for option in ("device", "channel", "input", "rate"))
+
+
 def _is_live(args: Namespace, files: object) -> bool:
-    if files and any(getattr(args, option) is not None for option in ("device", "channel", "input", "rate")):
+    if files and _has_microphone_options(args):
         raise Error("the microphone's options do not apply to a FILE")
     return not files
 
@@ -68,7 +72,13 @@ def enroll(args: Namespace) -> Result:
     if args.name.lower().endswith(tuple(AUDIO_SUFFIXES)) and os.path.lexists(args.name):
         raise Error(f"{args.name!r} is a recording; give the person's name first")
     with changing(args, mode=args.mode, system=args.system, model=args.model) as verifier:
-        if _is_live(args, args.files):
+        if args.at_door:
+            if args.files or _has_microphone_options(args):
+                raise Error(
+                    "--at-door uses the loop's microphone, so it takes no FILE and none of its options"
+                )
+            person = live().enroll_through_loop(args)
+        elif _is_live(args, args.files):
             person = live().enroll(verifier, args)
         else:
             person = verifier.enroll(

@@ -2,23 +2,23 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ..audio.listening import NO_ATTEMPT, NOT_SPEECH, Speech
+from ..audio.listening import NO_ATTEMPT, Speech
 from ..audio.sources import Block, Source, decibels
 from ..audio.utterances import Utterance, Utterances
-from ..errors import EnrollmentError
+from ..errors import Error
+from ..events import Event
+from ..live.interview import DIGIT_PAUSE_SECONDS, Interview, is_answer
 from ..model.setup import Setup
 from ..people.decision import Decision
 from ..people.handle import Handle
 from ..people.prompts import random_prompt
 from ..people.streaming import Enrollment
 from ..storage.store import Person
+from .result import say_warning
 
 _PATIENCE_SECONDS = 15
-_TAKE_PAUSE_SECONDS = 0.7  # at least: nobody waits at a door, and half a phrase would spoil the enrolment
-_DIGIT_PAUSE_SECONDS = 1.5
-_MAX_REFUSALS = 5
 _METER_WIDTH = 30
 _ASK = {"phrase": "Say your pass-phrase.", "free": "Speak.", "prompted": ""}
 _FIRST = _ASK | {"phrase": "Say your pass-phrase, then wait.", "free": "Speak for about 20 seconds."}
@@ -44,7 +44,7 @@ class _Ear:
     """Gives utterances until the source ends, or nobody has answered the last prompt for a while."""
 
     def __init__(self, source: Source, setup: Setup, pause_seconds: float, first_prompt: str) -> None:
-        pause_seconds = max(pause_seconds, _DIGIT_PAUSE_SECONDS * setup.is_prompted)
+        pause_seconds = max(pause_seconds, DIGIT_PAUSE_SECONDS * setup.is_prompted)
         self._source, self._utterances = (
             source,
             Utterances(setup.frontend, pause_seconds, setup.longest_seconds),
@@ -69,40 +69,35 @@ class _Ear:
         yield from self._utterances.finish()
 
 
-def _add_take(enrollment: Enrollment, utterance: Utterance) -> Person | None:
-    if utterance.gap:
-        raise EnrollmentError("the microphone lost part of that take", "gap")
-    enrollment.feed(utterance.samples)
-    return enrollment.finish() if enrollment.end_take() == 100 else None
+def _describe(progress: Event, mode: str) -> str:
+    again = _ask(progress["prompt"], _AGAIN[mode])
+    if progress["event"] == "take_refused":
+        return f"{progress['message'] if is_answer(progress) else 'That was too short'}. {again}"
+    return (
+        f"{progress['percent']}%. {again}" if progress["percent"] else _ask(progress["prompt"], _FIRST[mode])
+    )
 
 
 def enroll(setup: Setup, enrollment: Enrollment, source: Source, pause_seconds: float) -> Person:
-    mode = setup.mode
-    first = _ask(enrollment.prompt, _FIRST[mode])
-    ear, refusals = _Ear(source, setup, max(pause_seconds, _TAKE_PAUSE_SECONDS), first), 0
+    interview = Interview(setup, enrollment, pause_seconds)
+    ear = _Ear(source, setup, interview.pause_seconds, _describe(interview.progress(), setup.mode))
+    for result in filter(None, map(interview.hear, ear)):
+        if isinstance(result, Person):
+            _say("100%")
+            return result
+        (ear.prompt if is_answer(result) else _say)(_describe(result, setup.mode))
+    return interview.finish()
 
-    def again() -> str:
-        return _ask(enrollment.prompt, _AGAIN[mode])
 
-    for utterance in ear:
-        try:
-            if person := _add_take(enrollment, utterance):
-                _say("100%")
-                return person
-            ear.prompt(f"{enrollment.percent}%. {again()}")
-        except EnrollmentError as error:
-            if error.reason in NO_ATTEMPT and enrollment.percent < 100:
-                if error.reason not in NOT_SPEECH and mode != "free":
-                    _say(f"That was too short. {again()}")
-                continue
-            if (refusals := refusals + 1) == _MAX_REFUSALS:
-                raise
-            ear.prompt(f"{error}. {again()}")
-    if not enrollment.percent:
-        raise EnrollmentError(
-            "no usable speech was heard; `edgesv doctor` checks the microphone", "no_speech"
-        )
-    return enrollment.finish()
+def follow(events: Iterable[Event], mode: str) -> Person:
+    """An enrolment that the loop conducts."""
+    for event in events:
+        if event["event"] == "warning":
+            say_warning(Error(event["message"]))
+        elif event["event"] != "enrolled":
+            _say(_describe(event, mode))
+    _say("100%")
+    return Person(**event["person"])
 
 
 def attempt(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import replace
 from functools import partial
+from typing import Any
 
 from ..audio.recordings import from_file, from_pipe, unread_seconds
 from ..audio.sources import Source
@@ -13,9 +14,10 @@ from ..devices.microphone import Microphone
 from ..errors import Error, StoreError
 from ..events import Event, stamped
 from ..live.config import Config
-from ..live.control import send_claim
+from ..live.control import send_badge, send_claim
 from ..live.doctor import examine
 from ..live.loop import Loop
+from ..live.manager import await_badge, enroll_at_door, status
 from ..live.printer import Printer
 from ..live.service import STOP_SIGNALS, stopping_on_signals
 from ..native.frontend import Frontend
@@ -105,7 +107,8 @@ def run(args: Namespace) -> Result:
 
 
 def claim(args: Namespace) -> Result:
-    event = send_claim(_config(args).socket_path, args.name)
+    path = _config(args).socket_path
+    event = send_claim(path, args.name) if args.badge is None else send_badge(path, args.badge)
     if event["event"] == "claim":
         asked = f"say {' '.join(event['prompt'])}" if "prompt" in event else "speak"
         return Result(f"{event['name']} may {asked} within {event['seconds']:g} s", event)
@@ -120,28 +123,36 @@ def claim(args: Namespace) -> Result:
     )
 
 
+def read_badge(args: Namespace) -> Result:
+    if (badge := await_badge(_config(args), args.seconds)) is None:
+        raise Error(f"no new badge came to the reader within {args.seconds:g} s")
+    return Result(badge, {"badge": badge})
+
+
 def doctor(args: Namespace) -> Result:
     config = _config(args)
     findings = list(examine(config, partial(_source, args, config)))
     passed = all(finding.status != "failed" for finding in findings)
-    text = "\n".join(f"{status:9}{part:12}{message}" for part, status, message in findings)
+    text = "\n".join(f"{state:9}{part:12}{message}" for part, state, message in findings)
     data = {"passed": passed, "findings": [finding._asdict() for finding in findings]}
     return Result(text, data, 0 if passed else EXIT_STATUS["error"])
+
+
+def _choices(args: Namespace) -> dict[str, Any]:
+    return {key: getattr(args, key) for key in ("takes", "replace", "add", "supervised", "by")}
+
+
+def enroll_through_loop(args: Namespace) -> Person:
+    config = _config(args)
+    mode = status(config)["mode"]
+    with closing(enroll_at_door(config, args.name, **_choices(args))) as events:
+        return dialogue.follow(events, mode)
 
 
 def enroll(verifier: Verifier, args: Namespace) -> Person:
     config, setup = _config(args), handle_of(verifier).setup
     rate = setup.frontend.settings.sample_rate
-    enrollment = verifier.begin_enrollment(
-        args.name,
-        rate,
-        takes=args.takes,
-        replace=args.replace,
-        add=args.add,
-        supervised=args.supervised,
-        by=args.by,
-        on_warning=say_warning,
-    )
+    enrollment = verifier.begin_enrollment(args.name, rate, on_warning=say_warning, **_choices(args))
     with _source(args, config, setup.frontend) as source:
         return dialogue.enroll(setup, enrollment, source, config.microphone.pause_seconds)
 

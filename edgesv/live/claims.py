@@ -5,14 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..devices.badges import Badge
 from ..errors import Error, UnknownPersonError
 from ..events import Event, stamped
 from ..options import Options, within
 from ..people.handle import Handle
-from ..people.names import unknown_person
+from ..people.names import normal_name, unknown_person
 from ..policy.policy import Policy, Verdict
 
 OLDEST_SECONDS = 3  # of a claim that has yet to be taken
+UNKNOWN_BADGE = "nobody has that badge"
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class DoorSettings(Options):
 
 
 class Request(NamedTuple):
-    name: str
+    who: str | Badge
     made_after: float  # by time.monotonic: the earliest that it can have been made
     # Tells the sender, and returns whether they can still be told.
     confirm: Callable[[Event], bool] = lambda _: True
@@ -36,6 +38,7 @@ class Claim:
     expires: float  # by the loop's clock
     tries_left: int
     audio_before: float  # the seconds of audio that came before it, whether or not they had been heard
+    badge: Badge | None
 
 
 class Claims:
@@ -51,12 +54,14 @@ class Claims:
     ) -> None:
         self._handle, self._policy, self._rules, self._clock, self._emit = handle, policy, rules, clock, emit
         self.current: Claim | None = None
+        self.wants_badge: Callable[[Event], None] | None = None  # whoever is giving someone a badge
 
-    def take(self, request: Request, audio_before: float) -> Event:
+    def take(self, request: Request, audio_before: float, is_enrolling: bool = False) -> Event:
         """Returns the "claim" or "claim_refused" event, or raises."""
-        name, rules = request.name, self._rules
-        if isinstance(name, str) and not name.strip():  # line noise, which nobody meant
+        badge, name = (request.who, "") if isinstance(request.who, Badge) else (None, request.who)
+        if not badge and isinstance(name, str) and not name.strip():  # line noise, which nobody meant
             raise unknown_person(name)
+        rules = self._rules
         age = time.monotonic() - request.made_after
         if age > min(OLDEST_SECONDS, rules.claim_seconds):
             if self.current and self.current.taken_at < request.made_after:
@@ -65,12 +70,19 @@ class Claims:
         self.current = None  # whoever claimed before has left the reader
         try:
             with self._handle.glance() as roster:
-                name = roster.who(name).name
+                name = (roster.holder(badge.id) if badge else roster.who(name)).name
+            if is_enrolling:
+                return self.refuse("enrolling", name, message="someone is being enrolled at this door")
             barred, wait = self._policy.barred(name), self._policy.wait_seconds(name)
             asked = {} if barred or wait else self._new_prompt(name)
             wait = self._policy.wait_seconds(name) if asked else wait  # the last may have gone unanswered
         except Error as error:
-            self.refuse("unknown_name" if isinstance(error, UnknownPersonError) else "error")
+            if not isinstance(error, UnknownPersonError):
+                self.refuse("error", message=str(error))
+            elif badge:
+                self._refuse_badge(badge)
+            else:
+                self.refuse("unknown_name")
             raise
         if barred:
             return self.refuse(barred, name, name=name)
@@ -81,7 +93,7 @@ class Claims:
         expires = self._clock() - (now - request.made_after) + rules.claim_seconds
         if not request.confirm(event):
             return self.refuse("stale", name, message="its sender no longer waited for the answer")
-        self.current = Claim(name, now, expires, rules.tries, audio_before)
+        self.current = Claim(name, now, expires, rules.tries, audio_before, badge)
         self._emit(event)
         self._tell_prompt(name, asked)
         return event
@@ -90,6 +102,13 @@ class Claims:
         """The log names whoever was `claimed` only if they are enrolled: it may be a mistyped PIN."""
         self._policy.log_refused_claim(reason, claimed)
         return self._emit(Event(event="claim_refused", reason=reason, **details))
+
+    def check_badge(self, claim: Claim) -> None:
+        """Raises if it has been taken from them since they showed it."""
+        if claim.badge:
+            with self._handle.glance() as roster:
+                if claim.name not in roster.holders(normal_name(claim.badge.id) or ""):
+                    raise Error(f"that badge is no longer {claim.name!r}'s")
 
     def expire(self, began: float) -> None:
         """A claim holds for an utterance that began in time."""
@@ -112,6 +131,13 @@ class Claims:
                 self.refuse("locked_out", claim.name, name=claim.name, wait_seconds=wait)
             else:
                 self._tell_prompt(claim.name, asked)
+
+    def _refuse_badge(self, badge: Badge) -> None:
+        """Its number may be a mistyped PIN, so it is told only while someone is being given a badge."""
+        tell, self.wants_badge = self.wants_badge, None
+        self.refuse("unknown_badge", **{"badge": badge.id} if tell else {})
+        if tell:
+            tell(Event(event="badge", badge=badge.id))
 
     def _new_prompt(self, name: str) -> Event:
         return Event(prompt=self._policy.new_prompt(name)) if self._handle.setup.is_prompted else {}

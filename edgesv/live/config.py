@@ -45,6 +45,10 @@ class Config(Options):
     def socket_path(self) -> str:
         return self.socket or f"{os.path.realpath(self.store)}.sock"
 
+    @property
+    def manager_path(self) -> str:
+        return f"{os.path.realpath(self.store)}.manager"
+
 
 def load_config(path: FilePath) -> Config:
     """Relative paths in the file start from its own folder."""

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Self
+from typing import Any, Self
 
 from ..audio.listening import NO_ATTEMPT, NOT_SPEECH
 from ..audio.sources import Block, Source
@@ -21,6 +21,9 @@ from ..verifier import Verifier, handle_of
 from .claims import Claim, Claims, Request
 from .config import Config
 from .control import Control
+from .enrolling import Enrolling
+from .health import Health
+from .manager import Job, Manager, Tell
 from .service import STOP_SIGNALS, notify, stopping_on_signals
 
 _WATCHDOG_SECONDS = 1
@@ -66,6 +69,7 @@ class Loop:
             self._setup = setup = self._handle.setup
             if setup.is_prompted and config.policy.unlock_by_voice_alone:
                 raise Error("unlock_by_voice_alone has no effect in prompted mode, which needs a claim")
+            self._health = Health(config, setup.mode)
             self._hands_free = config.door.hands_free and not setup.is_prompted
             self.frontend = setup.frontend
             self._utterances = Utterances(
@@ -74,6 +78,7 @@ class Loop:
             self._policy = Policy(verifier, config.policy, clock=self._clock, on_error=self._report)
             parts.callback(self._save)
             self._claims = Claims(self._handle, self._policy, config.door, self._clock, self._emit)
+            self._enrolling = Enrolling(verifier, config.microphone.pause_seconds, self._clock, self._emit)
             self._take_claims(parts)
             if config.mqtt:
                 from ..mqtt.client import Mqtt
@@ -89,6 +94,7 @@ class Loop:
                     closing(Sync(config.sync, config.mqtt, config.store, self._emit))
                 )
                 self._sync.start()
+            self._serve_the_owner(parts)
             self._parts = parts.pop_all()
 
     def __enter__(self) -> Self:
@@ -151,9 +157,57 @@ class Loop:
                 raise
             self._report(error)
 
+    def _serve_the_owner(self, parts: ExitStack) -> None:
+        jobs: dict[str, Job] = {"status": self._status, "enroll": self._enroll, "badge": self._await_badge}
+        try:
+            parts.enter_context(closing(Manager(self._config.manager_path, jobs, self._report)))
+        except Error as error:  # as in a read-only folder, where the door still works
+            self._report(error)
+
+    @contextmanager
+    def _status(self, tell: Tell) -> Iterator[None]:
+        session, sync = self._enrolling.current, self._sync
+        more = {"enrolling": session and session.name, "sync": sync and sync.status()}
+        tell(Event(event="status", status=self._health.report() | more))
+        yield
+
+    @contextmanager
+    def _enroll(
+        self, tell: Tell, name: str, takes: int, replace: bool, add: bool, supervised: bool, by: str | None
+    ) -> Iterator[None]:
+        choices: dict[str, Any] = {"takes": takes, "replace": replace, "add": add, "supervised": supervised}
+        with self._lock:
+            session = self._enrolling.begin(tell, name, self._audio_so_far(), by=by, **choices)
+            self._claims.current = None
+            self._utterances.drop_open()
+        try:
+            yield
+        finally:
+            with self._lock:
+                if session is self._enrolling.current:
+                    self._utterances.drop_open()  # a take is no attempt
+                    self._enrolling.cancel(session)
+
+    @contextmanager
+    def _await_badge(self, tell: Tell) -> Iterator[None]:
+        with self._lock:
+            if earlier := self._claims.wants_badge:
+                earlier(Event(event="badge", badge=None))
+            self._claims.wants_badge = tell
+            tell(Event(event="waiting"))
+        try:
+            yield
+        finally:
+            with self._lock:
+                if self._claims.wants_badge is tell:
+                    self._claims.wants_badge = None
+
+    def _audio_so_far(self) -> float:
+        return self._utterances.heard_seconds + self._unread_seconds()
+
     def _take(self, request: Request) -> Event:
         with self._lock:
-            return self._claims.take(request, self._utterances.heard_seconds + self._unread_seconds())
+            return self._claims.take(request, self._audio_so_far(), bool(self._enrolling.current))
 
     def _refuse(self, reason: str, message: str) -> Event:
         with self._lock:
@@ -171,11 +225,13 @@ class Loop:
         seconds = len(block.samples) / block.rate
         if recorded:
             self._clock.hear(seconds)
+        self._health.hear(block)
         if (claim := self._claims.current) and block.recorded_at <= claim.taken_at:  # the loop fell behind
             claim.audio_before = self._utterances.heard_seconds + seconds
         if self._button and self._button.is_pressed():
             self._pressed_at = self._clock()
-        for utterance in self._utterances.feed(block, self._pause_after if claim else None):
+        is_awaited = claim or self._enrolling.current
+        for utterance in self._utterances.feed(block, self._pause_after if is_awaited else None):
             self._decide(utterance)
         self._heard_at = time.monotonic()
         if self._heard_at - self._fed_at >= _WATCHDOG_SECONDS:
@@ -187,6 +243,8 @@ class Loop:
                     notify("WATCHDOG=1")
 
     def _pause_after(self, utterance: Utterance) -> float | None:
+        if session := self._enrolling.current:
+            return session.interview.pause_seconds
         if (claim := self._claims.current) and (
             own := self._utterances.part_after(utterance, claim.audio_before)
         ):
@@ -200,10 +258,16 @@ class Loop:
     def _keep_house(self) -> None:
         if self._relay:
             self._relay.check()
-        self._claims.expire(self._clock() - self._utterances.open_seconds)
+        began = self._clock() - self._utterances.open_seconds
+        self._claims.expire(began)
+        self._enrolling.expire(began)
         self._policy.tick()
 
     def _decide(self, utterance: Utterance) -> None:
+        if session := self._enrolling.current:
+            if take := self._utterances.part_after(utterance, session.audio_before):
+                self._enrolling.hear(session, take)
+            return
         began, rules = self._clock() - utterance.seconds, self._config.door
         self._claims.expire(began)
         claim, pressed = self._claims.current, began <= self._pressed_at + rules.claim_seconds
@@ -217,6 +281,8 @@ class Loop:
         ignored = NOT_SPEECH if claim or pressed else NO_ATTEMPT
         verdict = None
         with self._ending_the_claim_on_errors(claim):
+            if claim:
+                self._claims.check_badge(claim)
             verdict = self._policy.overhear(claim.name if claim else None, utterance, ignored)
         if verdict is not None:
             self._act_on(verdict, claim, utterance)
@@ -248,6 +314,7 @@ class Loop:
     def _emit(self, event: Event) -> Event:
         event = stamped(event)
         with self._lock:
+            self._health.follow(event)
             self._publish(event)
             try:
                 self._on_event(dict(event))
