@@ -89,7 +89,8 @@ def test_the_command_enrols_prompted_digits(store, cli, events):
 
 
 @pytest.mark.parametrize(
-    "line", [b"cori", b"[]", b'{"job": "claim", "arguments": {}}', b'{"job": "enroll", "arguments": {"a": 1}}']
+    "line",
+    [b"cori", b"[]", b'{"job": "claim", "arguments": {}}', b'{"job": "enroll", "arguments": {"a": 1}}'],
 )
 def test_other_requests_are_refused(config, loop, events, line):
     with connect(config.manager_path) as client:

@@ -239,3 +239,22 @@ def test_firmware_enrols_asks_and_decides_as_python_does(door, tmp_path):
     assert not lib.esv_verifier_enrol(firmware.verifier, recordings, 6, person.pointer).reason
     exported = lib.esv_verifier_roster(firmware.verifier).people
     assert ffi.buffer(person.pointer, person.size) == ffi.buffer(exported, person.size)
+
+
+def test_two_near_misses_are_never_joined():
+    turn = ffi.new("esv_turn *", {"settings": lib.esv_policy_defaults(), "claimed": True})
+    near = ffi.new("esv_decision *", {"outcome": lib.ESV_REJECT, "near": True})
+    assert lib.esv_policy_joins(turn, near, 0)
+    turn.prompted = True
+    assert not lib.esv_policy_joins(turn, near, 0)
+
+
+def test_in_firmware_a_prompt_is_for_one_person(door, tmp_path):
+    door.enroll("twin", TAKES, on_warning=lambda _: None)
+    door.export(tmp_path / "export")
+    firmware, digits = Firmware(tmp_path / "export"), ffi.new("char[6]")
+    lib.esv_policy_prompt(firmware.policy.pointer, 0, *draws(FIRST), 0, firmware.tallies, digits)
+    assert [firmware.attempt(firmware.hear(ANSWERS[FIRST]), claim).unlock for claim in (1, 0)] == [
+        False,
+        True,
+    ]

@@ -297,3 +297,9 @@ def test_fusion_refuses_a_network_that_tells_no_voices_apart(cli, corpus, tmp_pa
     assert status == 2
     assert "tells no voices apart" in message
     assert not (tmp_path / "m.esv").exists()
+
+
+def test_a_network_that_is_not_the_fitted_one_is_refused():
+    other = outside.Outside(outside.digest(b"fitted"), np.zeros(80, "f4"), {}, lambda: b"another")
+    with pytest.raises(edgesv.ModelError, match="not the one that it was fitted to"):
+        other.onnx()
