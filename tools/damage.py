@@ -19,7 +19,7 @@ from rigs.store import CORI, JOHN, THIRD, commit, fork, is_quick, wait
 
 import edgesv
 from edgesv import Verifier
-from edgesv.audio.folders import VOICES
+from edgesv.audio.folders import DIGITS, VOICES
 from edgesv.model.model import DEFAULT_PATH
 from edgesv.native.binding import ffi, lib
 from edgesv.verifier import handle_of
@@ -106,6 +106,7 @@ class Site:
                 door.enroll(f"cori {number}", CORI[:3])
             self.heard = [handle_of(door).hear(JOHN[3]), handle_of(door).hear(THIRD[3])]
             commit(door, {"john": self.heard[:1]}, lines=[("john", {"line": n}) for n in range(100)])
+            door.update("john", badges=["007"], valid_until="2999-01-31", notes={"a": "[b]"})
             door.export(self.export)
             self.expected = self.answers(door)
         assert None not in self.expected
@@ -172,13 +173,26 @@ def campaign(label, targets, cases, folder, find_hot, resealed=False):
     return not any(verdict.startswith("FAILED") for verdict in counts)
 
 
+def prompted_export(folder):
+    with Verifier(folder / "prompted.db", mode="prompted") as door:
+        door.enroll("cori", DIGITS / "enroll")
+        door.export(folder / "prompted.esv")
+    return folder / "prompted.esv"
+
+
 def fuzz_c(folder, export, cases):
     sources = [*ROOT.glob("csrc/**/*.c"), ROOT / "tests/c/fuzz_files.c"]
     flags = "-std=c11 -O1 -Wall -Wextra -Wconversion -Werror -fsanitize=address,undefined,float-cast-overflow"
     build = ["gcc", *flags.split(), "-fno-sanitize-recover=all", f"-I{ROOT / 'csrc'}", *sources, "-lm"]
     subprocess.run([*build, "-o", folder / "fuzz"], check=True)
     soundfile.read(next(VOICES.rglob("*.flac")), dtype="float32")[0].tofile(speech := folder / "speech")
-    return not subprocess.run([folder / "fuzz", export, str(cases), speech]).returncode
+    runs = (export, cases), (prompted_export(folder), cases // 3)
+    # The sanitizers end a run that takes 1 GB.
+    capped = {"env": {"ASAN_OPTIONS": "hard_rss_limit_mb=1024"}, "timeout": 60 + cases}
+    return not any(
+        subprocess.run([folder / "fuzz", path, str(count), speech], **capped).returncode
+        for path, count in runs
+    )
 
 
 def main():

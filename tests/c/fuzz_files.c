@@ -32,6 +32,7 @@ static stage judge(const esv_gmm *ubm, int32_t dims, const esv_export *view) {
         return BAD_RECORD;
     esv_take_add(take,
                  &(esv_segment){.features = features, .frames = FRAMES, .clarity = 20, .embedding = {1}});
+    esv_take_ask(take, "70");
     int32_t chosen[ESV_SHORTLIST], best;
     int32_t count = esv_shortlist(take, view->people, view->step, view->count, chosen);
     const esv_person *people[ESV_SHORTLIST];
@@ -54,6 +55,15 @@ static void listen(const esv_frontend *frontend) {
     networks_run += segment.frames > 0;
 }
 
+/* The firmware's layer reads the names, the details and the roster's text again. */
+static void write_back(const void *file, size_t size) {
+    static double ram[1 << 17];
+    esv_verifier *verifier;
+    esv_writer writer;
+    if (!esv_verifier_open(&verifier, file, size, ram, sizeof ram))
+        esv_writer_init(&writer, verifier, "2030-01-31T08:00:00Z");
+}
+
 static stage use(const void *file, size_t size, int networks_changed) {
     esv_model model;
     esv_export view;
@@ -72,6 +82,7 @@ static stage use(const void *file, size_t size, int networks_changed) {
     if (esv_export_read(file, ubm, &view)) return BAD_EXPORT;
     for (int32_t i = 0; i < view.count; i++)
         if (strlen(esv_export_name(&view, i)) >= size) abort();
+    if (!below(4)) write_back(file, size);
     return judge(ubm, dims, &view);
 }
 

@@ -11,6 +11,7 @@ from numpy_peer import NUMPY_BLOCKS, numpy_statistics, synthetic_mixture
 
 from edgesv import Verifier
 from edgesv.audio.folders import VOICES, people_in
+from edgesv.audio.onnx import runtime
 from edgesv.cli.demo import RESIDENTS
 from edgesv.native.mixture import Mixture
 
@@ -36,8 +37,7 @@ def race_numpy(frames):
 
 
 def race_onnx(path):
-    import onnxruntime
-
+    onnxruntime = runtime()
     name, takes = RESIDENTS[-1], people_in(VOICES)
     samples, rate = soundfile.read(takes[name][-1], dtype="float32")
     attempt = np.resize(samples, 3 * rate), rate
