@@ -17,7 +17,7 @@ float esv_blend_cosine(const esv_outside *outside, const float *heard, const flo
 }
 
 void esv_blend_in(const esv_blend *blend, int32_t voices, float cosine, esv_evidence *evidence) {
-    if (!evidence->terms[ESV_TERM_ONE]) return; /* it was not scored */
+    if (evidence->terms[ESV_TERM_ONE] == 0) return; /* it was not scored */
     evidence->score = blend->bundled * (evidence->score + evidence->handicap) + blend->cosine * cosine +
                       blend->alone * esv_blend_aloneness(voices) + blend->level - evidence->handicap;
 }

@@ -15,7 +15,7 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rigs.store import CORI, JOHN, THIRD, commit, fork, is_quick, tally, wait
+from rigs.store import CORI, FORMAT1, JOHN, THIRD, commit, fork, is_quick, tally, wait
 
 import edgesv
 from edgesv import Verifier
@@ -36,6 +36,8 @@ OPERATIONS = {
     "remove": lambda door, _: door.remove("cori"),
     "adapt": adapt,
     "replace": lambda door, _: door.enroll("john", THIRD[:3], replace=True),
+    "rename": lambda door, _: door.rename("john", "jack"),
+    "migrate": lambda door, _: door.update("john", valid_until="2020-01-31"),  # a store of format 1
     "create": lambda door, _: door.enroll("john", JOHN[:3]),
     "restore": lambda door, rig: edgesv.restore(rig.backup, handle_of(door)._path),
 }
@@ -64,7 +66,7 @@ class Rig:
         for old in *folder.glob("door.db*"), *folder.glob(".edgesv-draft-*"):
             old.unlink()
         if operation != "create":
-            shutil.copy(self.old, folder / "door.db")
+            shutil.copy(FORMAT1 if operation == "migrate" else self.old, folder / "door.db")
         return folder / "door.db"
 
     def state(self, path):
@@ -74,7 +76,8 @@ class Rig:
                 return "nobody"
             people = [(person.name, *person[2:], tally(door, person.name)) for person in door.details()]
             lines = [line | {"time": None} for line in door.audit_log()]
-            return repr((door.check(), people, lines, handle_of(door).decide(None, self.speech)))
+            version = database.file_header(path)[60:64]
+            return repr((version, door.check(), people, lines, handle_of(door).decide(None, self.speech)))
 
     def verdict(self, operation, path, acknowledged):
         try:

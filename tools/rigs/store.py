@@ -1,6 +1,7 @@
 """What the store's rigs share: the demo voices, and cheap child processes."""
 
 import argparse
+import logging
 import os
 import shutil
 import signal
@@ -14,7 +15,11 @@ from edgesv.audio.folders import VOICES, people_in
 from edgesv.verifier import handle_of
 
 CORI, JOHN, THIRD = people_in(VOICES).values()
+FORMAT1 = Path(__file__).parents[2] / "tests/data/format1.store"
 HANG_SECONDS = 60
+
+# The rigs give one voice many names.
+logging.getLogger("edgesv").addFilter(lambda record: "enrolled already" not in record.getMessage())
 
 
 def is_quick(description):
@@ -63,6 +68,5 @@ def tally(door, name):
 
 def released_model():
     """That of format 1, whose network teaches today's."""
-    frozen = Path(__file__).parents[2] / "tests/data/format1.store"
-    with tempfile.TemporaryDirectory() as folder, Verifier(shutil.copy(frozen, folder)) as door:
+    with tempfile.TemporaryDirectory() as folder, Verifier(shutil.copy(FORMAT1, folder)) as door:
         return handle_of(door).setup.model
