@@ -4,17 +4,21 @@ pytest collects it only by name: pytest tests/on_system.py"""
 import json
 import re
 import threading
-from contextlib import closing, contextmanager
+import time
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
+import osdp
 import pytest
 from crossbuild import crossbuild
 from doors import Events, pcm
 from emulation.boards import PROFILES, ROOT
 from emulation.virtual_pi import BOARD, PATIENCE_SECONDS, VirtualPi, image
 from helpers import CORI, JOHN, STRANGER, read
+from osdp_peers import KEY, Cable, card, panel_on, reader_on, wiegand
 
 GUIDE = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/door.md").read_text(encoding="utf-8"))
-INSTALL, SWAP, (DOCTOR,), (ENROL, VERIFY), (START, CLAIM, JOURNAL), (RESTART,) = (
+INSTALL, SWAP, (INIT, DOCTOR), (START, JOURNAL), (ENROL, READ_BADGE, GIVE_BADGE, CLAIM), (RESTART,) = (
     [line.partition(" #")[0].strip() for line in block.splitlines()] for block in GUIDE
 )
 CONFIG = "/etc/edgesv/door.toml"
@@ -77,10 +81,13 @@ def journal(pi, since="now"):
             reader.join()
 
 
-def enter(pi, name="ana", take=CORI[3]):
+def enter(pi, name="ana", take=CORI[3], show_badge=None):
     before = pulses(pi)
     with journal(pi) as next_event:
-        pi.run(claim_and_say(name, take))
+        if show_badge:
+            show_badge()
+            next_event("claim")
+        pi.run(say(take) if show_badge else claim_and_say(name, take))
         decision = next_event("decision")
     assert (decision["name"], decision["unlock"]) == (name, True)
     pi.run(until_relay(0))
@@ -91,7 +98,7 @@ def enter(pi, name="ana", take=CORI[3]):
 def pi(tmp_path_factory):
     """A door at the end of the guide, where ana is enrolled and the service listens."""
     work = tmp_path_factory.mktemp("pi")
-    crossbuild(BOARD, work / "dist", offline=True, extras=["mqtt", "gpio"])
+    crossbuild(BOARD, work / "dist", offline=True, extras=["mqtt", "gpio", "osdp"])
     (work / "sounds").mkdir()
     for take in *CORI, *JOHN, *STRANGER:
         (work / "sounds" / recording(take)).write_bytes(pcm(read(take)))
@@ -102,14 +109,13 @@ def pi(tmp_path_factory):
         pi.receive(work / "dist/offline", PROFILES, work / "sounds")
         pi.run("\n".join([*INSTALL, *SWAP]))
         pi.run(f"""sed -i 's/^device = "USB"/device = "hw:0,1"/' {CONFIG}""")
-        findings = json.loads(pi.run(f"{DOCTOR} --json", ok=(2,)))["findings"]
-        assert [finding["part"] for finding in findings if finding["status"] == "failed"] == ["store"]
-        converse(pi, ENROL, CORI[:3] * 3)  # on a busy machine a take may have a gap, and is asked for again
-        converse(pi, VERIFY, CORI[3:])
-        pi.run(DOCTOR)
+        pi.run(f"{INIT}; {DOCTOR}")
         with journal(pi) as next_event:
             pi.run(START)
             next_event("microphone")
+        converse(pi, f"{ENROL} --takes 3", CORI[:3] * 3)  # on a busy machine a take may have a gap
+        pi.run(GIVE_BADGE)
+        assert pulses(pi) == 0
         yield pi
 
 
@@ -120,6 +126,121 @@ def test_a_stranger_gets_no_pulse_and_the_resident_gets_one(pi):
         assert next_event("decision")["outcome"] == "reject"
     assert pulses(pi) == before
     enter(pi)
+
+
+BADGE = re.search(r"--badge (\d+)", GIVE_BADGE)[1]
+FEEDBACK = '[feedback]\nspeaker = "plughw:Loopback,1"\ngreen = "GPIO22"\nred = "GPIO23"\n'
+HEADER = "$(dirname $(readlink /run/relay))"
+# Each process's peak, so what they share counts twice.
+MEMORY = "for pid in $(cat /sys/fs/cgroup/system.slice/edgesv.service/cgroup.procs); do grep VmHWM /proc/$pid/status; done"
+
+
+@contextmanager
+def fitted(pi, tables, *kinds):
+    """The service with more tables. Gives a function that starts it, and waits for those events."""
+    pi.run(f"systemctl stop edgesv; cp {CONFIG} plain.toml; cat >>{CONFIG} <<'END'\n{tables}\nEND")
+    try:
+        yield lambda: start(pi, kinds)
+        megabytes = sum(map(int, re.findall(r"\d+", pi.run(MEMORY)))) * 1024 / 1e6
+        print(f"{megabytes:.1f} MB resident at most")
+        assert megabytes < 100
+    finally:
+        pi.run(f"cp plain.toml {CONFIG}")
+
+
+def start(pi, kinds):
+    with ExitStack() as journals:
+        waits = {kind: journals.enter_context(journal(pi)) for kind in ("microphone", *kinds)}
+        pi.run(START)
+        for kind, next_event in waits.items():
+            next_event(kind)
+
+
+def seconds_until(next_event, kind):
+    began = time.monotonic()
+    next_event(kind)
+    print(f"{kind} after {(seconds := time.monotonic() - began):.1f} s")
+    return seconds
+
+
+def test_a_usb_reader_with_feedback(pi):
+    def show():
+        type_line(BADGE)
+        pi.run(f"until grep -q 1 {HEADER}/sim_gpio22/value; do sleep 0.1; done")
+
+    with fitted(pi, f'[reader]\nkind = "keyboard"\ndevice = "USB Keyboard"\n{FEEDBACK}', "reader") as begin:
+        with journal(pi) as next_event:
+            with pi.usb_keyboard() as type_line:
+                pi.run("until ls /dev/input/by-id/*kbd; do sleep 1; done")
+                assert "ok       reader" in pi.run(DOCTOR)
+                begin()
+                enter(pi, show_badge=show)
+                next_event("speaker")
+            assert seconds_until(next_event, "reader_lost") < 5
+            with pi.usb_keyboard() as type_line:
+                assert seconds_until(next_event, "reader") < 5
+                enter(pi, show_badge=show)
+                grab = "python3 -c 'import evdev, sys; evdev.InputDevice(sys.argv[1]).grab()'"
+                assert "busy" in pi.run(f"{grab} /dev/input/by-id/*kbd 2>&1", ok=(1,))
+                pi.run("systemctl kill -s STOP edgesv")
+                type_line(BADGE)
+                pi.run("sleep 4; systemctl kill -s CONT edgesv")
+                assert next_event("claim_refused")["reason"] == "stale"
+
+
+def send_wiegand(pi, *frames):
+    pulse = "echo pull-down >sim_gpio{0}/pull; echo pull-up >sim_gpio{0}/pull"
+    lines = ("; ".join(pulse.format(5 + int(bit)) for bit in frame) for frame in frames)
+    pi.run(f"cd {HEADER}; {'; sleep 0.6; '.join(lines)}")
+
+
+def test_a_wiegand_reader_and_its_keypad(pi):
+    # An emulated processor sends its pulses unevenly.
+    reader = '[reader]\nkind = "wiegand"\nd0 = "GPIO5"\nd1 = "GPIO6"\nframe_gap_seconds = 0.3\n'
+    keys = [f"{key:04b}" for key in (*map(int, BADGE), 11)]
+    with fitted(pi, reader + FEEDBACK, "reader") as begin:
+        begin()
+        for frames in [wiegand(int(BADGE))], [wiegand(int(BADGE), 34)], keys:
+            enter(pi, show_badge=partial(send_wiegand, pi, *frames))
+        with journal(pi) as next_event:
+            send_wiegand(pi, f"{int(wiegand(int(BADGE)), 2) ^ 1:026b}")
+            assert next_event("claim_refused")["reason"] == "unreadable"
+
+
+def test_an_osdp_reader_and_a_panel(pi):
+    def table(name):
+        port = pi.run(f"until ls /dev/serial/by-id/*{name}* 2>/dev/null; do sleep 1; done").strip()
+        return f'[{name}]\ndevice = "{port}"\nkey_file = "osdp-key"\n'
+
+    def show():
+        reader.submit_event(card(wiegand(int(BADGE))))
+
+    pi.run(f"echo {KEY.hex()} | install -o edgesv -m 600 /dev/stdin /etc/edgesv/osdp-key")
+    with ExitStack() as plugged, pi.usb_serial("panel") as to_panel:
+        reader = plugged.enter_context(reader_on(Cable(plugged.enter_context(pi.usb_serial("reader")))))
+        tables = f'{table("panel")}{table("reader")}kind = "osdp"\n{FEEDBACK}reader = true'
+        with fitted(pi, tables, "reader") as begin:
+            begin()
+            with journal(pi) as next_event, panel_on(Cable(to_panel)) as panel:
+                next_event("panel")
+                show()
+                next_event("claim")
+                pi.run(say(STRANGER[3]))
+                assert not next_event("decision")["unlock"] and not panel.get_event(0, 1)
+                enter(pi, show_badge=show)
+                assert panel.get_event(0) == card(wiegand(int(BADGE)))
+                assert isinstance(reader.get_command(), osdp.commands.LED)
+                plugged.close()
+                assert seconds_until(next_event, "reader_lost") < 5
+                reader = plugged.enter_context(
+                    reader_on(Cable(plugged.enter_context(pi.usb_serial("reader"))))
+                )
+                assert seconds_until(next_event, "reader") < 5
+                enter(pi, show_badge=show)
+                assert panel.get_event(0) == card(wiegand(int(BADGE)))
+    with journal(pi) as next_event:
+        pi.run(RESTART)
+        next_event("microphone")
 
 
 def test_the_door_locks_again_after_a_kill_in_a_pulse(pi):

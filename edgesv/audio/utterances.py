@@ -69,9 +69,15 @@ class Utterances:
         self._earlier += self._position
         self._position, self._gap_at = 0, -math.inf  # samples
 
-    def drop_open(self) -> None:
-        """Forgets the words so far of the utterance that is under way, but not the background."""
-        self._heard = bytearray()
+    def skip(self, bridge: bool = False) -> None:
+        """Forgets the words so far of the utterance that is under way, but not the background.
+
+        To `bridge` is to keep them, as an utterance with a gap.
+        """
+        if bridge and self._heard:
+            self._gap_at = self._position
+        else:
+            self._heard = bytearray()
 
     @property
     def heard_seconds(self) -> float:

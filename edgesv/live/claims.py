@@ -51,7 +51,10 @@ class Claims:
         rules: DoorSettings,
         clock: Callable[[], float],
         emit: Callable[[Event], Event],
+        request_seconds: float = 0,
     ) -> None:
+        """`request_seconds` is how long the door may take to ask for each try."""
+        self._seconds = rules.claim_seconds + request_seconds
         self._handle, self._policy, self._rules, self._clock, self._emit = handle, policy, rules, clock, emit
         self.current: Claim | None = None
         self.wants_badge: Callable[[Event], None] | None = None  # whoever is giving someone a badge
@@ -90,7 +93,7 @@ class Claims:
             return self.refuse("locked_out", name, name=name, wait_seconds=wait)
         event = stamped(Event(event="claim", name=name, seconds=rules.claim_seconds, **asked))
         now = time.monotonic()
-        expires = self._clock() - (now - request.made_after) + rules.claim_seconds
+        expires = self._clock() - (now - request.made_after) + self._seconds
         if not request.confirm(event):
             return self.refuse("stale", name, message="its sender no longer waited for the answer")
         self.current = Claim(name, now, expires, rules.tries, audio_before, badge)
@@ -118,7 +121,7 @@ class Claims:
 
     def use_try(self, claim: Claim, verdict: Verdict) -> None:
         claim.tries_left -= 1
-        claim.expires = self._clock() + self._rules.claim_seconds
+        claim.expires = self._clock() + self._seconds
         is_barred = verdict.reason in ("expired", "wrong_clock")
         if verdict.accepted or verdict.wait_seconds or is_barred or not claim.tries_left:
             self.current = None

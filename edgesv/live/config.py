@@ -6,8 +6,11 @@ from copy import replace
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..devices.feedback import FeedbackSettings
 from ..devices.gpio import ButtonSettings, RelaySettings
 from ..devices.microphone import MicrophoneSettings
+from ..devices.panel import PanelSettings
+from ..devices.readers import ReaderSettings
 from ..errors import Error
 from ..files import FilePath, read_text
 from ..mqtt.broker import MqttSettings
@@ -32,6 +35,9 @@ class Config(Options):
     mqtt: MqttSettings | None = None
     sync: SyncSettings | None = None
     web: WebSettings | None = None
+    reader: ReaderSettings | None = None
+    panel: PanelSettings | None = None
+    feedback: FeedbackSettings | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,6 +46,8 @@ class Config(Options):
             raise Error("unlock_by_voice_alone has no effect without hands_free")
         if self.sync and not self.mqtt:
             raise Error("[sync] uses the broker of [mqtt], and there is none")
+        if self.feedback and self.feedback.reader and not (self.reader and self.reader.kind == "osdp"):
+            raise Error("[feedback] reader = true needs a [reader] of the kind 'osdp'")
 
     @property
     def socket_path(self) -> str:
@@ -62,7 +70,7 @@ def load_config(path: FilePath) -> Config:
     def placed(settings: dict[str, str], *keys: str) -> dict[str, str]:
         return {key: os.fspath(folder / settings[key]) for key in keys if key in settings}
 
-    for name in table.keys() & {"mqtt", "sync", "web"}:
-        files = placed(table[name], "password_file", "ca_file", "cert_file", "key_file")
+    for name in table.keys() & {"mqtt", "sync", "web", "reader", "panel", "feedback"}:
+        files = placed(table[name], "password_file", "ca_file", "cert_file", "key_file", "sounds")
         config = replace(config, **{name: replace(getattr(config, name), **files)})
     return replace(config, **placed({"store": config.store} | table, "store", "socket"))  # type: ignore[arg-type]

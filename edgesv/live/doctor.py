@@ -8,7 +8,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -17,8 +17,15 @@ import numpy as np
 
 from ..audio.listening import Speech, listen
 from ..audio.sources import Block, Source, decibels
+from ..devices.feedback import Feedback, FeedbackSettings
 from ..devices.gpio import Button, Relay
+from ..devices.panel import Panel, PanelSettings
+from ..devices.readers import ReaderSettings, make_reader
+from ..devices.watching import probe
 from ..errors import Error
+from ..events import timestamp
+from ..model.setup import Setup
+from ..mqtt import broker
 from ..native.binding import BEST_KERNEL
 from ..native.frontend import Frontend
 from ..native.settings import FrontendSettings
@@ -77,9 +84,31 @@ def _store(config: Config) -> _Findings:
         yield "warning", "other users may read its voiceprints; chmod it to 600"
 
 
-def _frontend(config: Config) -> Frontend:
+def _clock(config: Config) -> _Findings:
+    try:
+        with Verifier(config.store) as verifier, handle_of(verifier).transaction() as roster:
+            is_behind, latest = roster.ledger.calendar.is_behind(), roster.ledger.calendar.latest()
+    except Error:  # the store's own check reports it
+        return
+    if is_behind:
+        raise Error(
+            f"it says {timestamp()}, behind the store's last record of {timestamp(time.time() - latest)}, so "
+            "everyone with a last valid day is refused; set the clock, "
+            "or if it is right run `edgesv trust-clock`"
+        )
+    yield "ok", f"{timestamp()}; last valid days end at midnight {time.strftime('%Z')}"
+
+
+def _setup(config: Config) -> Setup | None:
     with suppress(Error), Verifier(config.store) as verifier:  # the store's own check reports it
-        return handle_of(verifier).setup.frontend
+        return handle_of(verifier).setup
+    return None
+
+
+def _frontend(config: Config) -> Frontend:
+    with suppress(Error):
+        if setup := _setup(config):
+            return setup.frontend
     return Frontend(FrontendSettings())
 
 
@@ -144,20 +173,58 @@ def _line(part: Callable[[], Relay | Button]) -> _Findings:
     yield "ok", "its line is free"
 
 
+def _reader(settings: ReaderSettings) -> _Findings:
+    name = probe(make_reader(settings, lambda _: None))
+    yield "ok", f"{name}: {'the lines are free' if settings.kind == 'wiegand' else 'it answers'}"
+
+
+def _panel(settings: PanelSettings) -> _Findings:
+    yield "ok", f"{probe(Panel(settings, lambda _: None))}: it polls in the secure channel"
+
+
+def _feedback(config: Config, settings: FeedbackSettings) -> _Findings:
+    is_prompted = bool((setup := _setup(config)) and setup.is_prompted)
+    with closing(Feedback(settings, is_prompted, None, lambda _: None)) as feedback:
+        feedback.test()
+    if settings.speaker:
+        yield "ok", f"three rising notes were played on {settings.speaker!r}"
+    elif is_prompted:
+        yield "warning", "without a speaker, a screen must show the digits of each prompt event"
+    if settings.green is not None:
+        yield "ok", "the LEDs' lines are free"
+
+
+def _mqtt(settings: broker.MqttSettings) -> _Findings:
+    yield "ok", broker.probe(settings)
+
+
+def _sync(config: Config) -> _Findings:
+    if config.sync and config.mqtt:
+        from ..sync import service
+
+        yield "ok", service.examine(config.sync, config.mqtt, config.store)
+
+
 def examine(config: Config, open_source: _OpenSource) -> Iterator[Finding]:
     checks = {
         "processor": _processor(),
         "store": _store(config),
+        "clock": _clock(config),
         "microphone": _microphone(config, open_source),
     }
     if config.relay:
         checks["relay"] = _line(partial(Relay, config.relay))
     if config.button:
         checks["button"] = _line(partial(Button, config.button))
+    if config.reader:
+        checks["reader"] = _reader(config.reader)
+    if config.panel:
+        checks["panel"] = _panel(config.panel)
+    if config.feedback:
+        checks["feedback"] = _feedback(config, config.feedback)
     if config.mqtt:
-        from ..mqtt.broker import probe
-
-        checks["mqtt"] = (("ok", probe(settings)) for settings in [config.mqtt])
+        checks["mqtt"] = _mqtt(config.mqtt)
+    checks["sync"] = _sync(config)
     for part, check in checks.items():
         try:
             yield from (Finding(part, *found) for found in check)

@@ -21,9 +21,9 @@ class Health:
         self._fixed = {"mode": mode, "started": timestamp()}
         self._parts: dict[str, Event | None] = dict.fromkeys(_DEVICES)
         for part in "microphone", "reader", "panel":
-            if getattr(config, part, None):
+            if getattr(config, part):
                 self._parts[part] = {"ok": False, "device": None, "message": "it has yet to answer"}
-        self._parts["mqtt"] = config.mqtt and {"connected": False, "message": "it has yet to answer"}
+        self._parts["mqtt"] = {"connected": False, "message": None} if config.mqtt else None
         self._decisions: deque[Event] = deque(maxlen=_DECISIONS)
         self._blocks: deque[Block] = deque(maxlen=_LEVEL_BLOCKS)
         self._heard_at = 0.0

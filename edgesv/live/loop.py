@@ -7,27 +7,33 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from copy import replace
 from typing import Any, Self
 
 from ..audio.listening import NO_ATTEMPT, NOT_SPEECH
 from ..audio.sources import Block, Source
 from ..audio.utterances import Utterance, Utterances
+from ..devices.badges import Badge, Unreadable
 from ..devices.gpio import Button, Relay
 from ..devices.microphone import Microphone
 from ..errors import Error, StoreError
 from ..events import Event, stamped
-from ..policy.policy import Policy, Verdict
+from ..policy.policy import LONGEST_PROMPT_SECONDS, Policy, Verdict
 from ..verifier import Verifier, handle_of
 from .claims import Claim, Claims, Request
 from .config import Config
 from .control import Control
+from .cues import Cues
 from .enrolling import Enrolling
+from .fittings import Fittings
 from .health import Health
 from .manager import Job, Manager, Tell
 from .service import STOP_SIGNALS, notify, stopping_on_signals
+from .summary import Summary
 
 _WATCHDOG_SECONDS = 1
 _STALL_SECONDS = 2
+_BRIDGED_SECONDS = 0.6  # of the door's own sound, after which a phrase may go on
 
 
 class _Clock:
@@ -56,10 +62,11 @@ class Loop:
         self._stopping = False
         self.all_saved = True  # false if `close` had to leave lines, lock-outs or learning unwritten
         self._control: Control | None = None
+        self._cues: Cues | None = None
         self._unread_seconds: Callable[[], float] = lambda: 0
         self._pressed_at = -math.inf
         self._fed_at = self._heard_at = -math.inf
-        self._publish: Callable[[Event], None] = lambda _: None
+        self._followers: list[Callable[[Event], None]] = []
         with ExitStack() as parts:
             # First, so that the lock is at its safe level even if the store cannot be opened.
             self._relay = config.relay and parts.enter_context(closing(Relay(config.relay)))
@@ -70,21 +77,35 @@ class Loop:
             if setup.is_prompted and config.policy.unlock_by_voice_alone:
                 raise Error("unlock_by_voice_alone has no effect in prompted mode, which needs a claim")
             self._health = Health(config, setup.mode)
+            self._followers.append(self._health.follow)
             self._hands_free = config.door.hands_free and not setup.is_prompted
             self.frontend = setup.frontend
             self._utterances = Utterances(
                 self.frontend, config.microphone.pause_seconds, setup.longest_seconds
             )
-            self._policy = Policy(verifier, config.policy, clock=self._clock, on_error=self._report)
+            self._fittings = parts.enter_context(
+                closing(Fittings(config, setup.is_prompted, self._take_badge, self._emit))
+            )
+            feedback = self._fittings.feedback
+            asking = feedback.request_seconds if feedback else 0
+            rules = replace(
+                config.policy,
+                prompt_seconds=min(LONGEST_PROMPT_SECONDS, config.policy.prompt_seconds + asking),
+            )
+            self._policy = Policy(verifier, rules, clock=self._clock, on_error=self._report)
             parts.callback(self._save)
-            self._claims = Claims(self._handle, self._policy, config.door, self._clock, self._emit)
+            self._claims = Claims(self._handle, self._policy, config.door, self._clock, self._emit, asking)
             self._enrolling = Enrolling(verifier, config.microphone.pause_seconds, self._clock, self._emit)
+            self._cues = feedback and Cues(feedback, setup.is_prompted)
             self._take_claims(parts)
             if config.mqtt:
                 from ..mqtt.client import Mqtt
 
-                mqtt = parts.enter_context(closing(Mqtt(config.mqtt, self.claim, self._from_broker)))
-                self._publish = mqtt.publish
+                summary = (
+                    Summary(self._handle, self._policy, self._health) if config.mqtt.home_assistant else None
+                )
+                mqtt = parts.enter_context(closing(Mqtt(config.mqtt, self.claim, self._from_broker, summary)))
+                self._followers += [summary.follow, mqtt.publish] if summary else [mqtt.publish]
                 mqtt.start()
             self._sync = None
             if config.sync and config.mqtt:
@@ -95,6 +116,8 @@ class Loop:
                 )
                 self._sync.start()
             self._serve_the_owner(parts)
+            self._fittings.start()
+            parts.callback(self._fittings.close)  # first, so that no badge comes to a loop that is closing
             self._parts = parts.pop_all()
 
     def __enter__(self) -> Self:
@@ -179,13 +202,13 @@ class Loop:
         with self._lock:
             session = self._enrolling.begin(tell, name, self._audio_so_far(), by=by, **choices)
             self._claims.current = None
-            self._utterances.drop_open()
+            self._utterances.skip()
         try:
             yield
         finally:
             with self._lock:
                 if session is self._enrolling.current:
-                    self._utterances.drop_open()  # a take is no attempt
+                    self._utterances.skip()  # a take is no attempt
                     self._enrolling.cancel(session)
 
     @contextmanager
@@ -209,6 +232,13 @@ class Loop:
         with self._lock:
             return self._claims.take(request, self._audio_so_far(), bool(self._enrolling.current))
 
+    def _take_badge(self, shown: Badge | Unreadable) -> None:
+        if isinstance(shown, Unreadable):
+            self._refuse("unreadable", shown.why)
+        else:
+            with suppress(Error):  # its event has told of it
+                self._take(Request(shown, shown.read_after))
+
     def _refuse(self, reason: str, message: str) -> Event:
         with self._lock:
             return self._claims.refuse(reason, message=message)
@@ -222,25 +252,32 @@ class Loop:
         self.all_saved = self._policy.close()
 
     def _hear(self, block: Block, recorded: bool) -> None:
-        seconds = len(block.samples) / block.rate
         if recorded:
-            self._clock.hear(seconds)
+            self._clock.hear(len(block.samples) / block.rate)
         self._health.hear(block)
-        if (claim := self._claims.current) and block.recorded_at <= claim.taken_at:  # the loop fell behind
-            claim.audio_before = self._utterances.heard_seconds + seconds
         if self._button and self._button.is_pressed():
             self._pressed_at = self._clock()
-        is_awaited = claim or self._enrolling.current
-        for utterance in self._utterances.feed(block, self._pause_after if is_awaited else None):
-            self._decide(utterance)
+        feedback = self._fittings.feedback
+        for part in feedback.gate.feed(block) if feedback else [block]:
+            if isinstance(part, Block):
+                self._cut(part)
+            else:
+                self._utterances.skip(bridge=part < _BRIDGED_SECONDS and bool(self._claims.current))
         self._heard_at = time.monotonic()
         if self._heard_at - self._fed_at >= _WATCHDOG_SECONDS:
             self._fed_at = self._heard_at
             # A restart may mend a store that is gone or replaced, or a socket that cannot be made again.
             with suppress(StoreError), self._handle.glance() as roster:
                 roster.ledger.tally(None)
-                if not self._control or self._control.is_reachable:
+                if self._fittings.are_watched and (not self._control or self._control.is_reachable):
                     notify("WATCHDOG=1")
+
+    def _cut(self, block: Block) -> None:
+        if (claim := self._claims.current) and block.recorded_at <= claim.taken_at:  # the loop fell behind
+            claim.audio_before = self._utterances.heard_seconds + len(block.samples) / block.rate
+        is_awaited = claim or self._enrolling.current
+        for utterance in self._utterances.feed(block, self._pause_after if is_awaited else None):
+            self._decide(utterance)
 
     def _pause_after(self, utterance: Utterance) -> float | None:
         if session := self._enrolling.current:
@@ -299,14 +336,28 @@ class Loop:
     def _act_on(self, verdict: Verdict, claim: Claim | None, utterance: Utterance) -> None:
         if verdict.unlock and self._relay:
             self._relay.pulse()
+        failure = self._pass_on(claim) if verdict.unlock and claim else None
         if claim and (verdict.reason not in NO_ATTEMPT or self._setup.is_prompted):
             self._claims.use_try(claim, verdict)
         event = Event(event="decision", **verdict.to_dict(), claimed=bool(claim))
         tries_left = claim.tries_left if claim and self._claims.current else 0
         self._emit(event | {"tries_left": tries_left, "position": round(utterance.position, 2)})
+        if failure:
+            self._report(failure)
         if claim:
             with self._ending_the_claim_on_errors(claim):
                 self._claims.ask_again()
+
+    def _pass_on(self, claim: Claim) -> Error | None:
+        """To the panel, if there is one. Returns why it could not."""
+        if panel := self._fittings.panel:
+            if not claim.badge:
+                return Error("nothing was passed to the panel, since the claim was by name and not by badge")
+            try:
+                panel.pass_on(claim.name, claim.badge)
+            except Error as error:
+                return error
+        return None
 
     def _report(self, error: Error) -> None:
         self._emit(Event(event="error", message=str(error)))
@@ -314,8 +365,11 @@ class Loop:
     def _emit(self, event: Event) -> Event:
         event = stamped(event)
         with self._lock:
-            self._health.follow(event)
-            self._publish(event)
+            for follow in self._followers:
+                follow(event)
+            if self._cues:
+                awaited = self._enrolling.current or self._claims.current
+                self._cues.follow(event, max(1, awaited.expires - self._clock()) if awaited else 0)
             try:
                 self._on_event(dict(event))
             except Exception:  # a fault in a kiosk's screen must not stop the door

@@ -9,42 +9,27 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .. import __version__
 from ..events import Event
 from .broker import MqttSettings, Session, new_client
 from .claims import RENEW_SECONDS, MqttClaims
+from .home_assistant import IDLE, discovery
 
 _FRESH_SECONDS = 2
 _MAX_WAITING = 64
-# Home Assistant shows an entity's last event again after any outage, so that is never left to be a decision.
-_IDLE = {"event_type": "idle", "unlock": False}
-
-
-def discovery(settings: MqttSettings) -> tuple[str, dict[str, object]]:
-    """The topic and payload of a Home Assistant event entity."""
-    unique = f"edgesv_{settings.id}"
-    return f"{settings.discovery_prefix}/event/{unique}/config", {
-        "name": "Voice",
-        "unique_id": unique,
-        "state_topic": f"edgesv/{settings.id}/entity",
-        "event_types": ["accept", "reject", "retry", _IDLE["event_type"]],
-        "availability_topic": f"edgesv/{settings.id}/status",
-        "origin": {"name": "edgesv", "sw_version": __version__},
-        "device": {
-            "identifiers": [unique],
-            "name": settings.id,
-            "model": "edgesv",
-            "sw_version": __version__,
-        },
-    }
+_STATE_SECONDS = 5  # it names people, so it is repeated and not retained
 
 
 class Mqtt:
-    """`claim` takes a name, and `report` takes this connection's own events."""
+    """`claim` takes a name, and `report` this connection's own events. `state` is for Home Assistant."""
 
     def __init__(
-        self, settings: MqttSettings, claim: Callable[[str], object], report: Callable[[Event], object]
+        self,
+        settings: MqttSettings,
+        claim: Callable[[str], object],
+        report: Callable[[Event], object],
+        state: Callable[[], Event] | None = None,
     ) -> None:
+        self._state, self._state_due = state, 0.0
         self._settings, self._report = settings, report
         self._topic = f"edgesv/{settings.id}"
         self._causes: set[str] = set()  # those reported since the last login
@@ -75,10 +60,12 @@ class Mqtt:
     def _send_events(self) -> None:
         while True:
             self._claims.renew()
+            self._send_state()
             with suppress(queue.Empty):
                 if not (waiting := self._waiting.get(timeout=RENEW_SECONDS / 2)):
                     break
                 self._send(*waiting)
+                self._state_due = 0
         self._set_status("offline", time.monotonic() + 1)
         self._session.close()
 
@@ -92,7 +79,13 @@ class Mqtt:
             if "outcome" in event:
                 decision = {"event_type": event["outcome"], **event}
                 self._client.publish(f"{self._topic}/decision", json.dumps(decision))
-                self._show(decision, _IDLE)
+                self._show(decision, IDLE)
+
+    def _send_state(self) -> None:
+        is_due = time.monotonic() >= self._state_due and self._waiting.empty()
+        if self._state and is_due and self._client.is_connected():
+            self._state_due = time.monotonic() + _STATE_SECONDS
+            self._client.publish(f"{self._topic}/state", json.dumps(self._state()))
 
     def _show(self, *events: Event) -> None:
         if self._settings.home_assistant:
@@ -116,9 +109,9 @@ class Mqtt:
         if self._settings.claims:
             self._claims.subscribe()
         if self._settings.home_assistant:
-            topic, payload = discovery(self._settings)
-            self._client.publish(topic, json.dumps(payload), retain=True)
-        self._show(_IDLE)  # the connection may have broken just after a decision
+            for topic, payload in discovery(self._settings).items():
+                self._client.publish(topic, json.dumps(payload), retain=True)
+        self._show(IDLE)  # the connection may have broken just after a decision
         self._client.publish(f"{self._topic}/status", "online", qos=1, retain=True)
         self._causes.clear()
         self._report(Event(event="mqtt_connected"))

@@ -4,13 +4,13 @@ import math
 import time
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ..audio.listening import NO_ATTEMPT, NOT_SPEECH, Audio, Speech, listen
 from ..errors import Error, UnknownPersonError, warn
-from ..native.binding import ffi, lib
+from ..native.binding import REASONS, ffi, lib
 from ..native.rules import bar
 from ..options import Options, within
 from ..people.attempt import UndecidedError, attempt, told
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from .listening import Listening
 
 _DEFAULTS = lib.esv_policy_defaults()
+LONGEST_PROMPT_SECONDS = 60
+_GUESS_RATE = 0.05  # of strangers whose speech would get a guess
 _NEAR_MISSES = lib.ESV_POLICY_NEAR_MISSES
 # The pause that ends an utterance, by whether its words have all been said.
 _PAUSE_SECONDS = {lib.ESV_WHOLE: 0, lib.ESV_UNSURE: 1.7, lib.ESV_UNFINISHED: 5}
@@ -42,8 +44,9 @@ class PolicySettings(Options):
     failures_before_delay: int = within(1, 1_000_000, _DEFAULTS.failures_before_delay)
     first_delay_seconds: float = within(1, 3600, _DEFAULTS.first_delay_seconds)
     longest_delay_seconds: float = within(1, 86400, _DEFAULTS.longest_delay_seconds)
-    prompt_seconds: float = within(5, 60, _DEFAULTS.prompt_seconds)
+    prompt_seconds: float = within(5, LONGEST_PROMPT_SECONDS, _DEFAULTS.prompt_seconds)
     audit_days: float | None = within(0, 36500, None)
+    best_guess: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -56,6 +59,11 @@ class Verdict(Decision):
     unlock: bool = False  # whether a lock may open
     wait_seconds: float = 0  # until the next try counts
     learnt: bool = False
+    best_guess: str | None = None  # for a greeting only, when identifying accepts nobody
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields, fit for JSON. `best_guess` is there only if there is one."""
+        return {key: value for key, value in super().to_dict().items() if value or key != "best_guess"}
 
 
 class _NearMiss(NamedTuple):
@@ -88,6 +96,7 @@ class Policy:
         own = settings or PolicySettings()
         self._rules = {field: getattr(own, field) for field in dir(_DEFAULTS)}
         self._rules["learn"] &= self._setup.parts.learns
+        self._guesses = own.best_guess
         self._backlog = Backlog(self._handle, clock, on_error, own.audit_days)
         self._tallies = Tallies(self._backlog, clock)
         self._near_misses: dict[Who, list[_NearMiss]] = {}
@@ -306,11 +315,23 @@ class Policy:
         more = {"unlock": bool(verdict.unlock), "wait_seconds": verdict.wait_seconds, "learnt": learnt}
         answer = told(Verdict, verdict.decision, claim, who, speech, **more)
         if verdict.log:
-            self._backlog.log(owner, "decision", claimed=bool(claim), **vars(answer))
+            self._backlog.log(owner, "decision", claimed=bool(claim), **answer.to_dict())
         if verdict.unlock:
             self._backlog.save_within(0)
         self._save_if_asked(verdict)
+        if self._guesses and who and not claim and self._may_guess(roster, who, verdict.decision):
+            return replace(answer, best_guess=who.name)  # not in the log, where no removal would erase it
         return answer
+
+    def _may_guess(self, roster: Roster, who: Who, decision: Any) -> bool:
+        """Never for other words, during a delay, or of someone who could not come in."""
+        is_likely = decision.score >= roster.threshold(_GUESS_RATE / roster.count())
+        is_barred = roster.bar(who) or lib.esv_policy_wait(self._turn(roster, who))
+        return (
+            is_likely
+            and REASONS[decision.reason] in ("different_voice", "near_miss", "too_noisy")
+            and not is_barred
+        )
 
     def _pass_over(self, roster: Roster, who: Who, turn: Any, verdict: Any) -> None:
         """Keeps the failure of a prompt that went unanswered, if one did."""

@@ -1,4 +1,4 @@
-"""Debian 13 under QEMU in place of a Pi: systemd, an ALSA card and a GPIO chip, and no way out to a network.
+"""Debian 13 under QEMU in place of a Pi: systemd, an ALSA card, a GPIO chip and USB, and no network.
 
 It is an x86-64, so that its disk can be made without emulation. That takes root.
 """
@@ -62,7 +62,7 @@ class VirtualPi:
     def __init__(self, image, work):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        self._console = work / "console"
+        self._work, self._console = work, work / "console"
         settings = "BatchMode=yes", "StrictHostKeyChecking=accept-new", f"UserKnownHostsFile={work}/hosts"
         settings += "LogLevel=error", "ConnectTimeout=20", f"IdentityFile={image}/key", f"Port={port}"
         self._ssh = (
@@ -79,6 +79,7 @@ class VirtualPi:
             "-append": "root=/dev/vda rw console=ttyS0 mitigations=off",
             "-drive": f"file={image}/disk,format=raw,if=virtio,snapshot=on",
             "-nic": f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22",
+            "-device": "qemu-xhci",
             "-display": "none",
             "-vga": "none",
             "-serial": f"file:{self._console}",
@@ -105,8 +106,34 @@ class VirtualPi:
 
     def cut_power(self):
         """A reset at once, which loses all that the kernel has not written to the disk."""
-        self._qemu.stdin.write(b"system_reset\n")
+        self._command("system_reset")
         self.wait_for_boot()
+
+    @contextmanager
+    def usb_keyboard(self):
+        """Plugs one in. Gives a function that types a line on it."""
+        self._command("device_add usb-kbd,id=keyboard")
+        try:
+            yield lambda text: [self._command(f"sendkey {key} 20") for key in (*text, "ret")]
+        finally:
+            self._command("device_del keyboard")
+
+    @contextmanager
+    def usb_serial(self, name):
+        """Plugs in an FTDI adapter, with that name as its serial number. Gives the far end's descriptor."""
+        label = f"{name}{time.monotonic_ns()}"
+        with socket.create_server(str(self._work / label), family=socket.AF_UNIX) as server:
+            server.settimeout(PATIENCE_SECONDS)
+            self._command(f"chardev-add socket,id={label},path={self._work / label}")
+            self._command(f"device_add usb-serial,id={label},chardev={label},serial={name}")
+            with server.accept()[0] as far_end:
+                try:
+                    yield far_end.fileno()
+                finally:
+                    self._command(f"device_del {label}")
+
+    def _command(self, line):
+        self._qemu.stdin.write(f"{line}\n".encode())
 
     def run(self, script, **options):
         """What a shell script prints. It stops at its first failure."""
