@@ -1,6 +1,7 @@
 """Through PortAudio and a PulseAudio null sink, in real time. tools/check_door.sh runs it."""
 
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -137,6 +138,23 @@ def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker,
         room.server.send_signal(signal.SIGSTOP)
         run.terminate()
         assert run.wait(20) == 0
+
+
+def test_the_door_hears_its_own_speaker_and_takes_none_of_it(room, door, store):
+    """Its request is the resident's own phrase, played into its microphone."""
+    room.start()
+    (store.parent / "sounds").mkdir()
+    shutil.copy(CORI[0], store.parent / "sounds/speak.flac")
+    config = store.parent / "door.toml"
+    config.write_text(f'store = "{store.name}"\n[feedback]\nspeaker = "default"\nsounds = "sounds"')
+    with Running("--config", config) as run:
+        run.events.next("microphone")
+        assert main(["claim", "cori", "--config", str(config)]) == 0
+        assert [run.events.get(timeout=20)["event"] for _ in range(2)] == ["claim", "speaker"]
+        room.say(STRANGER[3])
+        decision = run.events.next("decision")
+    assert (decision["unlock"], decision["tries_left"]) == (False, 2)
+    assert decision["speech_seconds"] == pytest.approx(door.identify(STRANGER[3]).speech_seconds, abs=0.2)
 
 
 def test_a_block_tells_when_it_was_recorded(room, door):

@@ -16,6 +16,7 @@ from edgesv.cli import main
 from edgesv.live.config import load_config
 from edgesv.mqtt.broker import probe
 from edgesv.mqtt.client import Mqtt
+from edgesv.mqtt.home_assistant import discovery
 
 
 def test_claims_events_discovery_a_restart_a_freeze_and_the_last_will(broker, door, store):
@@ -34,6 +35,9 @@ def test_claims_events_discovery_a_restart_a_freeze_and_the_last_will(broker, do
         run.say(JOHN[3])
         decision = next_decision()
         assert (decision["event_type"], decision["unlock"]) == ("accept", True)
+        while (state := json.loads(seen.next("edgesv/front/state")["text"]))["last_person"]["name"] != "john":
+            pass
+        assert (state["microphone"]["ok"], state["lock_outs"]["count"]) == (True, 0)
 
         client, late = broker.watch()
         client.publish("end", "")
@@ -45,7 +49,7 @@ def test_claims_events_discovery_a_restart_a_freeze_and_the_last_will(broker, do
         assert retained == {
             "edgesv/front/status",
             "edgesv/front/claim",
-            "homeassistant/event/edgesv_front/config",
+            *discovery(load_config(store.parent / "door.toml").mqtt),
         }
 
         broker.stop()

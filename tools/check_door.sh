@@ -1,6 +1,7 @@
 #!/bin/bash
 # The live door against its real peers, in real time: PortAudio on a PulseAudio null sink, Mosquitto on
-# loopback, and systemd's own checks of the unit. .ci/run lists the packages.
+# loopback, libosdp on pseudo-terminals, Chromium, and systemd's own checks of the unit.
+# .ci/run lists the packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 out=$(mktemp -d)
@@ -11,4 +12,7 @@ sed "s|/opt/edgesv/bin/edgesv|$(command -v edgesv)|" firmware_config/edgesv.serv
 systemd-analyze verify --recursive-errors=no "$out/edgesv.service"
 systemd-analyze security --offline=true --threshold=25 "$out/edgesv.service" | tail -1
 
+pytest -q tests/rig_osdp.py tests/rig_kiosk.py & # these mostly wait
+others=$!
 pytest -q tests/rig_microphone.py tests/rig_mqtt.py
+wait $others
