@@ -88,7 +88,7 @@ def test_enrol_accept_and_reject(room, store, rate, channels):
     room.start(rate, channels)
     options = ["--store", str(store), "--device", "pulse", "--rate", str(rate), "--channel", str(channels)]
     # On a busy machine a take may have a gap, and is asked for again.
-    assert converse(room, ["enroll", "cori", *options], CORI[:3] * 3) == 0
+    assert converse(room, ["enroll", "cori", "--takes", "3", *options], CORI[:3] * 3) == 0
     assert converse(room, ["verify", "cori", *options], CORI[3:]) == 0
     assert converse(room, ["identify", *options], STRANGER[3:]) == 1
 
