@@ -17,6 +17,7 @@ from .people.details import UNCHANGED, with_details
 from .people.enrolling import Saver, hear_takes
 from .people.enrollment import MOST_TAKES, PHRASE_TAKES, Takes
 from .people.handle import Handle
+from .people.merge import given_fields
 from .people.names import check_name, check_operator, unknown_person
 from .people.prompts import ENROLLMENT_PROMPTS
 from .people.streaming import Attempt, Enrollment
@@ -177,8 +178,8 @@ class Verifier:
 
         with self._handle.transaction(write=True) as roster:
             person = with_details(roster.entry(name).person, badges, valid_until, notes)
-            update(roster, [person], check_operator(by))
-        return person
+            update(roster, [person], check_operator(by), restated=given_fields(badges, valid_until, notes))
+            return roster.entry(name).person
 
     def update_from(self, staff_list: FilePath, *, by: str | None = None) -> list[str]:
         """Takes badges and days from a CSV file, all or nothing. Returns those who changed."""
@@ -206,6 +207,11 @@ class Verifier:
 
         with self._handle.transaction(write=not dry_run) as roster:
             names = unseen(roster, since)
+            if roster.cards.in_group and not dry_run:
+                raise Error(
+                    "a removal reaches every door of the group, and this one knows only whom it has seen; "
+                    "compare each door's dry run, and remove people by name"
+                )
             for name in [] if dry_run else names:
                 self.remove(name, by=by)
         return names

@@ -68,7 +68,8 @@ def restore(
     on_damage: Callable[[Error], None] = warn,
 ) -> list[str]:
     """Gives `store` the people of `backup`, even if it is damaged or in use, and returns their names.
-    It keeps its own log, lock-outs and last seen, as far as they can be read.
+    It keeps its own log, lock-outs and last seen, as far as they can be read. In a group of doors it also
+    keeps the removals and changes that it knows of.
 
     It takes `force` to write where no store can be recognised, since the path may be a mistake.
     Altered lines in the backup's audit log do not stop it: `on_damage` is told.
@@ -86,46 +87,47 @@ def restore(
             if is_empty(source_path):
                 raise source.damaged("it is empty")
             source.check_kind()
-            names, history = Roster.load(source).check(), History()
+            saved, history = Roster.load(source), History()
+            saved.check()
             if damage := source.audit_damage():
                 on_damage(damage)
             if old[:_FIXED_HEADER_BYTES] == new[:_FIXED_HEADER_BYTES]:
                 # In place where SQLite can, so that a running loop carries on.
                 with suppress(DamageError), closing(Store(path)) as target:
-                    if not _restore_rows(source, target, history, by):
-                        _restore_pages(source, target, history, by)
-                    return names
+                    if (names := _restore_rows(saved, target, history, by)) is not None:
+                        return names
+                    if not history.standing.group:  # or the removed would be back between its two steps
+                        return _restore_pages(source, target, history, by)
             with replacing(path, StoreError) as draft, closing(Store(draft)) as target:
                 target.label = f"the store {os.fspath(path)!r}"
-                _restore_pages(source, target, history, by)
+                names = _restore_pages(source, target, history, by)
                 for journal in journals(path):
                     journal.unlink()
     return names
 
 
-def _restore_rows(source: Store, target: Store, history: History, by: str | None) -> bool:
+def _restore_rows(saved: Roster, target: Store, history: History, by: str | None) -> list[str] | None:
     """One write, so that no line can fall between. If the file is unfit for that, it only fills `history`."""
     with suppress(DamageError), target.transaction(write=True):
-        history.salvage(target)
-        if not target.is_built_like(source):
-            return False
-        target.take_over(source)
-        _put_in_use(target, history, by)
-        return True
-    return False
+        history.salvage(target, saved)
+        if target.is_built_like(saved.store):
+            target.take_over(saved.store)
+            return _put_in_use(target, history, by)
+    return None
 
 
-def _restore_pages(source: Store, target: Store, history: History, by: str | None) -> None:
+def _restore_pages(source: Store, target: Store, history: History, by: str | None) -> list[str]:
     source.copy_to(target)
     with target.transaction(write=True):
-        _put_in_use(target, history, by)
+        return _put_in_use(target, history, by)
 
 
-def _put_in_use(target: Store, history: History, by: str | None) -> None:
+def _put_in_use(target: Store, history: History, by: str | None) -> list[str]:
     target.mark(STORE_ID)
-    history.lay_over(target)
-    (roster := Roster.load(target)).start_afresh()
+    history.lay_over(roster := Roster.load(target))
+    roster.start_afresh()
     roster.ledger.note("restore", None, by)
+    return sorted(target.names())
 
 
 def _kind(header: bytes) -> bytes:

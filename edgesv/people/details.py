@@ -12,7 +12,7 @@ from .names import normal_name
 DETAILS = "badges", "valid_until", "notes"
 UNCHANGED: Any = object()
 
-_MOST_BADGES, _MOST_NOTES = 16, 32
+_MOST_BADGES, MOST_NOTES = 16, 32
 _LONGEST_KEY, _LONGEST_NOTE = 64, 1000
 
 
@@ -57,8 +57,8 @@ def _notes(earlier: Mapping[str, str], notes: object) -> dict[str, str]:
         ):
             raise Error(f"the note {normal!r} must be text of at most {_LONGEST_NOTE:,} characters")
         merged[normal] = text or ""
-    if len(kept := {key: text for key, text in merged.items() if text}) > _MOST_NOTES:
-        raise Error(f"a person has at most {_MOST_NOTES} notes")
+    if len(kept := {key: text for key, text in merged.items() if text}) > MOST_NOTES:
+        raise Error(f"a person has at most {MOST_NOTES} notes")
     return kept
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from ..errors import DamageError
 from ..storage.store import SHARED, Entry, Json, Line, Store, encode
 from .ledger import Ledger
+from .roster import Roster
+from .standing import Standing
 
 
 @dataclass
@@ -17,9 +19,11 @@ class History:
     door_tally: Json | None = None
     audit_days: float | None = None
     clock: float = 0
+    standing: Standing = field(default_factory=Standing)
 
-    def salvage(self, store: Store) -> None:
+    def salvage(self, store: Store, backup: Roster) -> None:
         """Takes as much as can be read."""
+        self.standing.salvage(store, backup)
         with suppress(DamageError), store.translating_errors():
             for line in store.lines():
                 self.lines.append(line)
@@ -31,18 +35,19 @@ class History:
             self.door_tally, self.audit_days = Ledger(store).tally(None), Ledger(store).audit_days()
             self.clock = Ledger(store).calendar.recorded()
 
-    def lay_over(self, store: Store) -> None:
-        """`store` holds what a backup does."""
-        ledger, entries = Ledger(store), store.entries()
+    def lay_over(self, roster: Roster) -> None:
+        """`roster` holds what a backup does."""
+        removed = self.standing.lay_over(roster, {entry.identity for entry in self.entries.values()})
+        self.lines = [line for line in self.lines if line.owner not in removed]
+        store, ledger, entries = roster.store, roster.ledger, roster.store.entries()
         if self.clock:
             ledger.calendar.set(self.clock)
         for entry in entries:
             if own := self.entries.get(entry.person.name):
-                if ledger.calendar.is_past(
-                    day := own.person.valid_until
-                ):  # an old backup lets nobody back in
-                    entry = entry._replace(person=entry.person._replace(valid_until=day))
                 store.update(entry.continuing(own))
+                # An old backup lets nobody back in. In a group, their cards have seen to that.
+                if not self.standing.group and ledger.calendar.is_past(day := own.person.valid_until):
+                    roster.amend([entry.person._replace(valid_until=day)])
         if self.door_tally is not None:
             store.write(SHARED, "policy", encode(self.door_tally))
         store.replace_lines(self._merged(list(store.lines()), entries))

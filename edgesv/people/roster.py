@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,9 +19,11 @@ from ..scoring.fused import Lessons
 from ..scoring.scorers import Scorer, make_scorer
 from ..storage.container import Container, Part
 from ..storage.store import SHARED, Entry, Person, Store, encode
+from .cards import Cards
 from .details import details_of
 from .enrollment import Takes
 from .ledger import Ledger, Who
+from .merge import Card
 from .names import normal_name, unknown_person
 
 
@@ -53,6 +55,10 @@ class Roster:
         self._cached: _View | None = None
         self._revision = -1
 
+    @property
+    def cards(self) -> Cards:
+        return Cards(self.store, lambda name: as_enrolled(self.records(name)))
+
     @classmethod
     def create(cls, store: Store, setup: Setup) -> "Roster":
         model = setup.stored_model()
@@ -66,7 +72,7 @@ class Roster:
         if setup.outside and store.is_a_file:
             store.write(SHARED, "onnx", setup.outside.onnx())
         roster = cls(store, setup)
-        roster._change().rebuild()
+        roster.change().rebuild()
         return roster
 
     @classmethod
@@ -127,6 +133,10 @@ class Roster:
     def member(self, person: Person) -> Member:
         return Member(person, self._view().scorer.records(person.name))
 
+    def records(self, name: str) -> dict[str, Part]:
+        """Unlike `member`, it caches nothing, so it may be called in the middle of a change."""
+        return make_scorer(self.store, self.setup).records(name)
+
     def check(self) -> list[str]:
         """Returns the names, sorted, if nothing is damaged but lines of the audit log."""
         names = sorted(self.member(person).person.name for person in self.store.people())
@@ -135,15 +145,19 @@ class Roster:
 
     def add(self, name: str, takes: Sequence[Speech]) -> Person:
         """In place of the voice that the name has, if any."""
-        earlier = None
+        earlier = card = None
         if self.store.has(name):
-            earlier = self._erase_voice(name)
-            self._change().forget(name)
-        scorer, details = self._change(), details_of(earlier.person) if earlier else {"notes": {}}
+            self._erase(self.cards.rivals(name))
+            card, earlier = self.cards.before_replacing(name), self.erase_voice(name)
+            self.change().forget(name)
+        former = card.person() if card else earlier.person if earlier else None
+        scorer, details = self.change(), details_of(former) if former else {"notes": {}}
         person = self.store.add(
             Person(name, timestamp(), len(takes), self.setup.seconds(takes), **details), earlier
         )
         scorer.add(name, takes)
+        self.cards.enrolled(person, card)
+        self._settle(name)
         return person
 
     def namesakes(self, name: str, takes: Sequence[Speech], false_accept_rate: float) -> list[str]:
@@ -153,16 +167,21 @@ class Roster:
             return [other for other in self._view().scorer.namesakes(takes, threshold) if other != name]
         return []
 
-    def amend(self, people: Iterable[Person]) -> dict[str, list[str]]:
-        """Gives them these details. Returns those who changed, each with what did."""
+    def amend(self, people: Iterable[Person], restated: Sequence[str] = ()) -> dict[str, list[str]]:
+        """Gives them these details. Returns those who changed, each with what did. The `restated` fields of
+        their cards were given by an operator, which ends a conflict even if it changes nothing here."""
         changed = {}
         for person in people:
             entry, new = self.entry(person.name), details_of(person)
-            if keys := [key for key, old in details_of(entry.person).items() if new[key] != old]:
-                self.store.update(entry._replace(person=entry.person._replace(**new)))
+            keys = [key for key, old in details_of(entry.person).items() if new[key] != old]
+            if keys or restated:
+                self.cards.amended(entry.person, person := entry.person._replace(**new), restated)
+            if keys:
+                self.store.update(entry._replace(person=person))
                 changed[person.name] = keys
         if changed:
-            self._change()
+            self.change()
+            self._settle(*changed)
         return changed
 
     def check_badges(self, people: Iterable[Person]) -> None:
@@ -173,33 +192,43 @@ class Roster:
                 raise Error(f"a badge of {name!r} is {other.name!r}'s already; take it from them first")
 
     def rename(self, entry: Entry, name: str) -> None:
-        self._change()
-        self.store.rename(entry, name)
-        self._change().rebuild()  # the pool is in order of name
+        self.change()
+        old, cards = entry.person.name, self.cards
+        cards.move(old, name, cards.of(old).stating({"name": name}))
+        cards.settle(old, name)
+        self.change().rebuild()  # the pool is in order of name
 
     def check_member(self, member: Member) -> None:
         self._view().scorer.check_records(member.records)
 
-    def admit(self, members: Iterable[Member], update: bool = False) -> dict[str, bool]:
+    def admit(
+        self, members: Iterable[Member], update: bool = False, cards: Mapping[str, Card] | None = None
+    ) -> dict[str, bool]:
         """Each has been checked, and replaces the voice of that name. An `update` leaves a voice that was
         enrolled alike as it is. Returns those who changed, each with whether the name was taken."""
-        scorer, changed = self._change(), dict[str, bool]()
+        scorer, changed = self.change(), dict[str, bool]()
+        names = []
         for member in members:
-            if update and self._has_enrolment(member):
-                changed |= dict.fromkeys(self.amend([member.person]), True)
-                continue
             person, name = member.person, member.person.name
-            changed[name] = self.store.has(name)
-            if (earlier := self._erase_voice(name) if changed[name] else None) and update:
-                person = person._replace(last_seen=None)  # this door's own stays
-            scorer.adopt(name, member.records)
-            self.store.add(person, earlier)
-        self._change().rebuild()
+            own = self.cards.before_replacing(name) if (taken := self.store.has(name)) else None
+            if update and self._has_enrolment(member):
+                changed |= dict.fromkeys(self.amend([person]), True)
+            else:
+                changed[name] = taken
+                if (earlier := self.erase_voice(name) if taken else None) and update:
+                    person = person._replace(last_seen=None)  # this door's own stays
+                scorer.adopt(name, member.records)
+                self.store.add(person, earlier)
+            self.cards.imported(person, own, (cards or {}).get(name))
+            names.append(name)
+        self.cards.settle(*names)
+        self.change().rebuild()
         return changed
 
     def extend(self, name: str, takes: Takes, supervised: bool = False) -> Person:
-        entry, scorer = self.entry(name), self._change()
+        entry, scorer = self.entry(name), self.change()
         takes.check(adding=True, person=scorer.enrolled(name), supervised=supervised)
+        card = self.cards.of(name)
         scorer.extend(name, takes.speech)
         self.ledger.end_epoch(name)
         person = entry.person._replace(
@@ -207,24 +236,25 @@ class Roster:
             speech_seconds=entry.person.speech_seconds + self.setup.seconds(takes.speech),
         )
         self.store.update(entry._replace(person=person))
+        self.cards.extended(person, card)
         return person
 
     def remove(self, name: object) -> None:
-        """Also someone who is damaged, or of whom a restore has left only lines."""
+        """Also someone who is damaged, or of whom a restore has left only lines. A name that was given out
+        twice is taken from both."""
         if not (normal := normal_name(name)) or not (self.store.has(normal) or self.store.has_lines(normal)):
             raise unknown_person(name)
-        scorer = self._change()
-        self.store.erase(normal)
-        scorer.forget(normal)
+        self._erase([*self.cards.rivals(normal), normal])
+        self._settle(normal)
 
     def learn(self, lessons: Lessons) -> None:
         if lessons:
-            self._change().learn(lessons)
+            self.change().learn(lessons)
 
     def unlearn(self, name: str | None) -> list[str]:
         """None is everyone."""
         self.ledger.end_epoch(name or SHARED)
-        return self._change().unlearn([name] if name else [person.name for person in self.store.people()])
+        return self.change().unlearn([name] if name else [person.name for person in self.store.people()])
 
     def pool(self, names: Sequence[str] | None) -> bytes:
         return self._view().scorer.pool(names)
@@ -253,7 +283,7 @@ class Roster:
         return self._view().setup
 
     def shift_threshold(self, shift: float) -> None:
-        self._change()
+        self.change()
         self.store.write(SHARED, "calibration", encode(shift))
 
     def crowd(self) -> int:
@@ -265,10 +295,10 @@ class Roster:
 
     def start_afresh(self) -> None:
         """After a restore: no reader's cache holds, nor any learning that a policy has yet to save."""
-        self._change()
+        self.change()
         self.ledger.end_epoch(SHARED)
 
-    def _erase_voice(self, name: str) -> Entry | None:
+    def erase_voice(self, name: str) -> Entry | None:
         """Returns what the next one continues, unless that is damaged."""
         earlier = None
         with suppress(DamageError):
@@ -277,11 +307,29 @@ class Roster:
         self.ledger.end_epoch(name)
         return earlier
 
+    def change(self) -> Scorer:
+        """Whatever can alter a decision calls this. It gives a scorer with nothing cached."""
+        self._view()
+        self._cached = None
+        self.store.write(SHARED, "stamp", os.urandom(8))
+        return make_scorer(self.store, self.setup)
+
+    def _erase(self, names: Iterable[str]) -> None:
+        for name in names:
+            scorer = self.change()
+            self.cards.bury(name)
+            self.store.erase(name)
+            scorer.forget(name)
+
+    def _settle(self, *names: str) -> None:
+        if self.cards.settle(*names):
+            self.change().rebuild()
+
     def _has_enrolment(self, member: Member) -> bool:
         """Whatever either door has learnt since."""
         with suppress(DamageError):
             if entry := self.store.entry(member.person.name):
-                return _as_enrolled(self.member(entry.person)) == _as_enrolled(member)
+                return as_enrolled(self.records(entry.person.name)) == as_enrolled(member.records)
         return False
 
     def _view(self) -> _View:
@@ -295,13 +343,6 @@ class Roster:
             self._revision = store.revision
         return self._cached
 
-    def _change(self) -> Scorer:
-        """Whatever can alter a decision calls this. It gives a scorer with nothing cached."""
-        self._view()
-        self._cached = None
-        self.store.write(SHARED, "stamp", os.urandom(8))
-        return make_scorer(self.store, self.setup)
-
     def _check_settings(self) -> None:
         """A restore can bring another model or format into the same file."""
         self.store.check_kind()
@@ -309,9 +350,14 @@ class Roster:
             raise self.store.replaced()
 
 
-def _as_enrolled(member: Member) -> dict[str, Part]:
-    records = dict(member.records)
-    return {"print": records.get("enrolled", records["print"])} if "print" in records else records
+def as_enrolled(records: Mapping[str, Part]) -> dict[str, Part]:
+    """Without what a door has learnt."""
+    own = dict(records)
+    if "enrolled" in own:
+        own["print"] = own.pop("enrolled")
+    if outside := own.get("outside"):  # its second half is learnt
+        own["outside"] = bytes(outside[: len(outside) // 2]).ljust(len(outside), b"\0")
+    return own
 
 
 @contextmanager

@@ -22,13 +22,14 @@ from ..storage.container import MALFORMED, Archive, Kind, Part, check_target, pa
 from ..storage.store import SHARED, Person, encode
 from .details import details_of, with_details
 from .handle import Handle
+from .merge import parse_card
 from .names import normal_name
 from .roster import Member, Roster, temporary_roster
 
 EXPORT = Kind("export", b"ESVEXPRT", 1 << 31, ExportError)
 
 # The others are the model's.
-_OWN_TAGS = {"door", "names", "site", "people", "records", "roster", "details"}
+_OWN_TAGS = {"door", "names", "site", "people", "records", "roster", "details", "cards"}
 
 
 def export_people(handle: Handle, path: Path, names: Sequence[str] | None) -> list[str]:
@@ -69,6 +70,9 @@ def _write(file: BinaryIO, roster: Roster, asked: Sequence[str] | None) -> list[
         "records": records(),
         "roster": details(),
         "details": b"".join(map(_packed_details, people)) if any(one.has_details for one in people) else b"",
+        "cards": b"".join(
+            row.data + b"\0" if row and row.data else b"\0" for row in map(store.cards.of, names)
+        ),
     }
     write(file, EXPORT, parts)
     return names
@@ -105,9 +109,10 @@ def import_people(handle: Handle, path: Path, replace: bool, update: bool, by: s
                 raise ExportError(f"{file.source} does not suit {roster.store.label}, which has {difference}")
             for name in [] if replace or update else names:
                 roster.check_free(name, "to update or to replace them")
-            for name, taken in (
-                changed := roster.admit(export.members(roster if file.version == 1 else None), update)
-            ).items():
+            changed = roster.admit(
+                export.members(roster if file.version == 1 else None), update, export.cards
+            )
+            for name, taken in changed.items():
                 roster.ledger.note("import", name, by, replaced=taken)
             roster.check_badges(person for person, _ in export.people)
             if not changed:
@@ -138,6 +143,10 @@ class _Export:
                 names, roster["people"], packed, strict=True
             )
         ]
+        *cards, _ = (file.part("cards") or bytes(door.people)).split(b"\0")
+        self.cards = {name: parse_card(card) for name, card in zip(names, cards, strict=True) if card}
+        if not all(card.voice for card in self.cards.values()):
+            raise Error("one of its people was removed")
         if len(badges := [badge for person, _ in self.people for badge in person.badges]) > len(set(badges)):
             raise Error("two of its people have one badge")
         with temporary_roster(self.setup) as trial:

@@ -9,9 +9,15 @@ from .audit import Moment, as_timestamp, chosen
 from .roster import Roster
 
 
-def update(roster: Roster, people: Sequence[Person], by: str | None, listed: bool = False) -> list[str]:
+def update(
+    roster: Roster,
+    people: Sequence[Person],
+    by: str | None,
+    listed: bool = False,
+    restated: Sequence[str] = (),
+) -> list[str]:
     """Returns those who changed. The log says what did, and keeps no badge or note."""
-    changed = roster.amend(people)
+    changed = roster.amend(people, restated)
     roster.check_badges(person for person in people if "badges" in changed.get(person.name, ()))
     for name, keys in changed.items():
         roster.ledger.note("update", name, by, changed=" ".join(keys), listed=listed)
@@ -22,9 +28,13 @@ def rename(roster: Roster, old: str, new: str, by: str | None) -> Person:
     if (entry := roster.entry(old)).person.name != new:
         if roster.store.has(new):
             raise EnrollmentError(f"{new!r} is already enrolled; choose another name", "already_enrolled")
-        roster.rename(entry, new)
-        roster.ledger.note("rename", new, by)
-    return roster.entry(new).person
+        roster.ledger.note("rename", entry.person.name, by)  # the line follows them to the new name
+    elif "name" not in roster.cards.of(new).disputed():
+        return entry.person
+    roster.rename(entry, new)
+    return next(
+        one for one in roster.store.entries_with(entry.identity) if one.identity == entry.identity
+    ).person
 
 
 def unseen(roster: Roster, since: Moment) -> list[str]:

@@ -2,13 +2,14 @@
 
 import json
 import os
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
 from ..errors import DamageError, StoreError
 from ..native.binding import Bytes, aligned_bytes
+from .cards import CardTable
+from .checksums import is_intact, row_checksum
 from .database import Database, is_empty
 
 FORMAT_VERSION = 2
@@ -20,7 +21,8 @@ _BLOCK_BYTES = 1 << 15
 _AUDIT_TRIM = 100  # old lines go this many at a time, which spares most commits a page
 _DAMAGED_LINE = b'{"event":"damaged"}'
 # These can come by the thousand. In a full log all but the newest give way first, so they push out no unlock.
-_BULK_EVENTS, _BULK_LINES = (b'"event":"claim_refused"', b'"event":"import"', b'"listed":true'), 1000
+_BULK_EVENTS = b'"event":"claim_refused"', b'"event":"import"', b'"listed":true', b'"by":"sync"'
+_BULK_LINES = 1000
 _SCHEMA = (
     f"PRAGMA application_id = {int.from_bytes(STORE_ID)}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
@@ -76,18 +78,21 @@ def encode(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def _checksum(owner: object, key: object, data: bytes | memoryview) -> int:
-    """Covers the key too, so that damage cannot hand one person's voice to another."""
-    # The high bit gives every checksum one width in SQLite, which then updates a row in place.
-    return 1 << 32 | zlib.crc32(data, zlib.crc32(f"{owner}\0{key}".encode()))
-
-
-def _is_intact(owner: object, key: object, checksum: object, data: object) -> bool:
-    return isinstance(owner, str) and isinstance(data, bytes) and checksum == _checksum(owner, key, data)
-
-
 class Store(Database):
     """Use it inside `transaction`. A cursor with rows left keeps its lock, so bind none to a name."""
+
+    @property
+    def cards(self) -> CardTable:
+        return CardTable(self._db)
+
+    @property
+    def format(self) -> int:
+        return self._pragma("user_version")
+
+    def upgrade(self) -> None:
+        """For a write that the reader of format 1 would not heed."""
+        if self.format < FORMAT_VERSION:
+            self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def check_kind(self) -> None:
         """Refuses a file that is not a store of a known format."""
@@ -95,7 +100,7 @@ class Store(Database):
             if self._path and is_empty(self._path):  # no store is created so: this one has lost everything
                 raise self.damaged("it is an empty file; restore a backup, or delete it to start afresh")
             raise StoreError(f"{self.label} is some other program's file, or its header is damaged")
-        if (version := self._pragma("user_version")) > FORMAT_VERSION:
+        if (version := self.format) > FORMAT_VERSION:
             raise StoreError(f"{self.label} has format {version}, which needs a newer edgesv")
         if version < 1:
             raise self.damaged("it has no format version")
@@ -103,6 +108,7 @@ class Store(Database):
     def create_tables(self) -> None:
         for statement in _SCHEMA:
             self._db.execute(statement)
+        self.cards.create()
         self.write(SHARED, "count", encode(0))
 
     def mark(self, kind: bytes) -> None:
@@ -155,23 +161,24 @@ class Store(Database):
 
     def update(self, entry: Entry) -> None:
         person = entry.person
-        if person.has_details and self._pragma("user_version") < FORMAT_VERSION:  # its reader knows no dates
-            self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        if person.has_details:
+            self.upgrade()
         data = encode([person[1:] if person.has_details else person[1:5], entry.identity, entry.tally])
-        row = _checksum(entry.person.name, entry.position, data), data, entry.position
+        row = row_checksum(entry.person.name, entry.position, data), data, entry.position
         self._db.execute("UPDATE people SET checksum = ?, data = ? WHERE position = ?", row)
 
     def rename(self, entry: Entry, name: str) -> None:
         """With their records and lines. Nothing is left of the old name."""
-        old, query = entry.person.name, "SELECT kind FROM records WHERE owner = ?"
-        for (kind,) in self._db.execute(query, (old,)).fetchall():
-            self.write(name, kind, self.read(old, kind))
+        old = entry.person.name
+        records = {kind: self.read(old, kind) for kind in self.sizes(old)}  # damage stops it before any write
+        for kind, record in records.items():
+            self.write(name, kind, record)
         self._erase("records WHERE owner = ?", [(old,)])
         self._db.execute("UPDATE people SET name = ? WHERE position = ?", (name, entry.position))
         self.update(entry._replace(person=entry.person._replace(name=name)))
         for position, _, content in [line for line in self.lines() if line.owner == old]:
             data = encode(content | {"name": name} if content.get("name") == old else content)
-            row = name, _checksum(name, "audit", data), data, position
+            row = name, row_checksum(name, "audit", data), data, position
             self._db.execute("UPDATE audit SET owner = ?, checksum = ?, data = ? WHERE position = ?", row)
         self._erase("audit WHERE owner = ?", [(old,)])  # the altered ones
 
@@ -196,10 +203,14 @@ class Store(Database):
             self._erase(table, [()])
             rows = source._db.execute(f"SELECT * FROM {table}")
             self._db.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", rows)
+        self.cards.take_over(source.cards)
+        self._db.execute(f"PRAGMA user_version = {source.format}")
 
     def is_built_like(self, other: "Store") -> bool:
         """Whether the file's structure is intact and the same, whatever has become of the rows."""
-        queries = "PRAGMA user_version", "SELECT sql FROM sqlite_master", "PRAGMA integrity_check(1)"
+        if not 1 <= self.format <= FORMAT_VERSION:
+            return False
+        queries = "SELECT sql FROM sqlite_master WHERE tbl_name != 'cards'", "PRAGMA integrity_check(1)"
         return all(self._db.execute(one).fetchall() == other._db.execute(one).fetchall() for one in queries)
 
     def has_record(self, owner: str, kind: str) -> bool:
@@ -212,7 +223,7 @@ class Store(Database):
     def read(self, owner: str, kind: str) -> bytes:
         query = "SELECT checksum, data FROM records WHERE owner = ? AND kind = ?"
         checksum, data = self._db.execute(query, (owner, kind)).fetchone() or (None, b"")
-        if not _is_intact(owner, kind, checksum, data):
+        if not is_intact(owner, kind, checksum, data):
             raise self.damaged_record(owner, kind)
         return bytes(data)
 
@@ -224,7 +235,7 @@ class Store(Database):
                 data = aligned_bytes(len(blob))
                 for start in range(0, len(data), _BLOCK_BYTES):
                     data.data[start : start + _BLOCK_BYTES] = blob.read(_BLOCK_BYTES)
-            if row[1] == _checksum(owner, kind, data.data):
+            if row[1] == row_checksum(owner, kind, data.data):
                 return data
         raise self.damaged_record(owner, kind)
 
@@ -242,7 +253,7 @@ class Store(Database):
         names = []
         for name, checksum, data in self._db.execute(query, (kind,)):
             names.append(name)
-            yield str(name), data if _is_intact(name, kind, checksum, data) else None
+            yield str(name), data if is_intact(name, kind, checksum, data) else None
         self._check_everyone(names)
 
     def write(self, owner: str, kind: str, data: bytes) -> None:
@@ -250,12 +261,12 @@ class Store(Database):
         self._db.execute(
             "INSERT INTO records VALUES (?, ?, ?, ?)"
             " ON CONFLICT (owner, kind) DO UPDATE SET checksum = excluded.checksum, data = excluded.data",
-            (owner, kind, _checksum(owner, kind, data), data),
+            (owner, kind, row_checksum(owner, kind, data), data),
         )
 
     def log(self, owner: str, line: Json) -> None:
         data = encode(line)
-        row = owner, _checksum(owner, "audit", data), data
+        row = owner, row_checksum(owner, "audit", data), data
         position = self._db.execute("INSERT INTO audit VALUES (NULL, ?, ?, ?)", row).lastrowid or 0
         if position % _AUDIT_TRIM == 0:
             self._trim_log()
@@ -263,7 +274,7 @@ class Store(Database):
     def lines(self) -> Iterator[Line]:
         """As they were stored. One that is altered says so, and is nobody's."""
         for position, owner, checksum, data in self._db.execute("SELECT * FROM audit ORDER BY position"):
-            intact = _is_intact(owner, "audit", checksum, data)
+            intact = is_intact(owner, "audit", checksum, data)
             yield Line(position, owner if intact else SHARED, json.loads(data if intact else _DAMAGED_LINE))
 
     def has_lines(self, owner: str) -> bool:
@@ -284,7 +295,7 @@ class Store(Database):
 
     def mend_audit_log(self) -> None:
         """Each altered line becomes one that says so."""
-        row = SHARED, _checksum(SHARED, "audit", _DAMAGED_LINE), _DAMAGED_LINE
+        row = SHARED, row_checksum(SHARED, "audit", _DAMAGED_LINE), _DAMAGED_LINE
         query = "UPDATE audit SET owner = ?, checksum = ?, data = ? WHERE position = ?"
         self._db.executemany(query, [(*row, position) for position in self._altered_lines()])
 
@@ -293,8 +304,11 @@ class Store(Database):
         for owner, kind, checksum, data in self._db.execute(
             "SELECT owner, kind, checksum, data FROM records"
         ):
-            if not _is_intact(owner, kind, checksum, data):
+            if not is_intact(owner, kind, checksum, data):
                 raise self.damaged_record(owner, kind)
+        for row in self.cards.since():
+            if row.data is None:
+                raise self.damaged_record(row.owner, "card")
         if (found := self._db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
             raise self.damaged(found.splitlines()[-1])
 
@@ -311,17 +325,17 @@ class Store(Database):
         if excess > 0:
             self._db.execute(
                 "DELETE FROM audit WHERE position IN (SELECT position FROM audit ORDER BY position NOT IN ("
-                " SELECT position FROM audit WHERE instr(data, ?) OR instr(data, ?) OR instr(data, ?)"
+                f" SELECT position FROM audit WHERE {' OR '.join(['instr(data, ?)'] * len(_BULK_EVENTS))}"
                 " ORDER BY position DESC LIMIT -1 OFFSET ?), position LIMIT ?)",
                 (*_BULK_EVENTS, _BULK_LINES, excess),
             )
 
     def _altered_lines(self) -> list[int]:
         rows = self._db.execute("SELECT position, owner, checksum, data FROM audit").fetchall()
-        return [position for position, owner, *line in rows if not _is_intact(owner, "audit", *line)]
+        return [position for position, owner, *line in rows if not is_intact(owner, "audit", *line)]
 
     def _entry(self, name: str, position: Any, checksum: Any, data: Any) -> Entry:
-        if not _is_intact(name, position, checksum, data):
+        if not is_intact(name, position, checksum, data):
             raise self.damaged_record(name, "enrolment")
         details, identity, tally = json.loads(data)
         badges, valid_until, notes = details[4:] or ((), None, {})
