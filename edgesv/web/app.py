@@ -8,6 +8,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from ..errors import Error
 from ..live.web_settings import WebSettings
+from ..people.cards import SHUT_OUT
 from . import backup, enrol, history, login, now, people, person, wording
 from .access import Access
 from .context import close_verifier, status_of
@@ -30,7 +31,7 @@ def make_app(door: Door, settings: WebSettings, access: Access, hosts: Hosts) ->
     app.extensions.update(door=door, access=access)
     app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(wording.FILTERS)
-    app.jinja_env.globals.update(door_name=door.name, most_upload_bytes=MOST_UPLOAD_BYTES)
+    app.jinja_env.globals.update(door_name=door.name, most_upload_bytes=MOST_UPLOAD_BYTES, shut_out=SHUT_OUT)
     guard(app, access, hosts)
     for module in login, now, people, person, enrol, history, backup:
         app.register_blueprint(module.views)

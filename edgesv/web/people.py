@@ -80,13 +80,16 @@ def take_staff_list() -> ResponseReturnValue:
 
 @views.get("/unseen")
 def unseen(error: Error | None = None) -> ResponseReturnValue:
-    names = None
+    with handle_of(verifier()).transaction() as roster:
+        names, in_group = None, roster.cards.in_group
     try:
         if since := request.values.get("since"):
             names = verifier().remove_unseen(check_day(since), dry_run=True)
     except Error as found:
         error = found
-    return render_template("unseen.html", names=names, seal=_seal(names), error=error), status_of(error)
+    return render_template(
+        "unseen.html", names=names, seal=_seal(names), in_group=in_group, error=error
+    ), status_of(error)
 
 
 @views.post("/unseen")

@@ -13,7 +13,7 @@ from ..live import manager
 from ..people.audit import chosen
 from ..people.names import normal_name
 from ..verifier import handle_of
-from .context import by, done, door, loop_status, status_of, verifier
+from .context import by, done, door, status_of, verifier
 from .lists import failures_of
 
 views = Blueprint("person", __name__, url_prefix="/person")
@@ -47,17 +47,19 @@ def _posted(prefix: str = "") -> Details:
 
 
 def _changes(shown: Details, typed: Details) -> dict[str, Any]:
-    """Only what was edited, so that a form left open does not undo someone else's change."""
+    """Only what was edited, so that a form left open does not undo someone else's change. What two doors
+    disagree on is given anyway, which settles it."""
+    disputed = request.form.getlist("disputed")
     changes: dict[str, Any] = {}
-    if typed.badges != shown.badges:
+    if typed.badges != shown.badges or "badges" in disputed:
         changes["badges"] = [badge for badge in typed.badges.split("\n") if badge.strip()]
-    if typed.valid_until != shown.valid_until:
+    if typed.valid_until != shown.valid_until or "valid_until" in disputed:
         changes["valid_until"] = typed.valid_until or None
     kept = [note for note in typed.notes if note.text.strip()]
     if not all(keys := [normal_name(note.key) for note in kept]) or len(set(keys)) < len(keys):
         raise Error("each note needs a title of its own")
     gone = {note.key: None for note in shown.notes if note not in kept}
-    return changes | {"notes": gone | dict(note for note in kept if note not in shown.notes)}
+    return changes | {"notes": gone | dict(note for note in kept if disputed or note not in shown.notes)}
 
 
 @views.get("")
@@ -66,6 +68,7 @@ def page(error: Error | None = None, typed: Details | None = None) -> ResponseRe
         with handle_of(verifier()).transaction() as roster:
             entry = roster.entry(name := roster.known_name(_name()))
             barred = roster.ledger.calendar.bar(entry.person.valid_until)
+            disputed = roster.cards.of(name).disputed() if roster.cards.in_group else []
     except DamageError as damage:
         return render_template("damaged.html", name=_name(), error=damage), status_of(damage)
     person = entry.person
@@ -75,13 +78,14 @@ def page(error: Error | None = None, typed: Details | None = None) -> ResponseRe
         "person.html",
         person=person,
         barred=barred,
+        disputed=disputed,
         failures=failures_of(entry),
         failures_before_delay=door().config.policy.failures_before_delay,
         shown=shown,
         typed=typed or shown,
         lines=chosen(door().lists.lines(), _LATEST, name, None, None)[::-1],
         badge_seconds=BADGE_SECONDS,
-        has_reader=bool((loop_status() or {}).get("reader")),
+        has_reader=bool(door().config.reader),
         error=error,
     ), status_of(error)
 
@@ -119,7 +123,8 @@ def unblock() -> ResponseReturnValue:
 def confirm_removal() -> ResponseReturnValue:
     with handle_of(verifier()).transaction() as roster:
         name = roster.known_name(_name())
-    return render_template("remove.html", name=name, synced=bool(door().config.sync))
+        rivals, in_group = roster.cards.rivals(name), roster.cards.in_group
+    return render_template("remove.html", name=name, rivals=rivals, in_group=in_group)
 
 
 @views.post("/remove")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..people.decision import EXPLANATIONS
 from ..storage.store import Json
+from ..sync import peers
 
 _REASONS = EXPLANATIONS | {
     "unknown_name": "nobody of that name is enrolled",
@@ -29,6 +30,14 @@ _CHANGES = {
     "calibrate": "Calibrated",
     "unblock": "Unblocked",
     "unlearn": "Learning undone",
+}
+_STANDINGS = {
+    peers.IN_STEP: ("good", ""),
+    peers.BEHIND: ("unsure", "its people differ from this door's, which should last only moments"),
+    peers.OUT_OF_TOUCH: ("bad", "it may let in people who were removed; check its power and network"),
+    peers.LEFT: ("plain", "it connects only now and then"),
+    peers.ANOTHER_MODEL: ("bad", "it takes no changes, not even removals; tell whoever installed it"),
+    peers.ANOTHER_KEY: ("bad", "it takes no changes, not even removals; tell whoever installed it"),
 }
 _DETAILS = {"valid_until": "last valid day"}
 ATTEMPTS = "decision", "claim_refused", "prompt_unanswered"
@@ -78,6 +87,12 @@ def told(line: Json) -> Told:
     return Told("plain", what, " · ".join(filter(None, notes)))
 
 
+def standing(state: str) -> Told:
+    """Of another door."""
+    tone, why = _STANDINGS.get(state, ("unsure", ""))
+    return Told(tone, state.capitalize(), why)
+
+
 def local(timestamp: str | None) -> datetime | None:
     """In the board's time zone."""
     try:
@@ -105,5 +120,5 @@ def span(seconds: float) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    one.__name__: one for one in (sentence, reason, told, when, counted, span)
+    one.__name__: one for one in (sentence, reason, told, standing, when, counted, span)
 }

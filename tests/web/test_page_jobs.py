@@ -12,6 +12,9 @@ from rigs.store import commit
 from visitors import text
 
 import edgesv
+from edgesv.people.cards import SHUT_OUT
+from edgesv.storage.store import SHARED
+from edgesv.verifier import handle_of
 from edgesv.web import backup, plots
 from edgesv.web.guards import MOST_UPLOAD_BYTES
 
@@ -80,9 +83,9 @@ def test_a_staff_list_is_all_or_nothing_and_has_a_limit(manager, door):
     assert "The list changed nothing: row 3" in text(upload(b"name,badge\ncori,01\nnobody,02\n"))
     assert "The list is not UTF-8" in text(upload(b"\xff"))
     assert "Choose a CSV file" in text(manager.post("/people/staff"))
-    huge = {"content_type": "multipart/form-data; boundary=x"}
+    form = "application/x-www-form-urlencoded"
     for path, size in ("/people/staff", 2 * MOST_UPLOAD_BYTES), ("/login", MOST_UPLOAD_BYTES):
-        assert "too large" in text(manager.client.post(path, data=bytes(size), **huge))
+        assert "too large" in text(manager.client.post(path, data=bytes(size), content_type=form))
     assert not door.person("cori").badges
     assert upload(b"name,badge\ncori,01\n").status_code == 303
     assert door.holder("01") == "cori"
@@ -162,3 +165,19 @@ def test_a_backup_does_not_fill_the_door_s_disk(manager, store, tmp_path, monkey
     monkeypatch.setattr(backup.shutil, "disk_usage", lambda _: nearly_full)
     assert "no room" in text(manager.post("/backup"))
     assert list(tmp_path.iterdir()) == [store]
+
+
+def test_in_a_group_saving_settles_a_dispute_and_nobody_is_cleared_out(manager, door):
+    with handle_of(door).transaction(write=True) as roster:
+        roster.store.write(SHARED, "group", b"[]")
+        card = roster.cards.of("cori")
+        roster.cards.keep("cori", card.stating({"badges": ("1",)}).merged(card.stating({"badges": ()})))
+    page = manager.get("/person", name="cori").text
+    assert "Two doors changed" in page and 'name="disputed" value="badges"' in page
+    manager.post("/person/details", "cori", disputed="badges")
+    assert "Two doors changed" not in manager.get("/person", name="cori").text
+    page = text(manager.get("/people/unseen", since="2090-01-01"))
+    assert "cori john" in page and "Remove 2 people" not in page
+    door.update("john", valid_until=SHUT_OUT)
+    assert "john Shut out" in text(manager.get("/people"))
+    assert "the doors disagree" in text(manager.get("/person", name="john"))

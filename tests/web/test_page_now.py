@@ -34,13 +34,13 @@ def test_the_latest_attempts_come_at_once_and_go_with_their_person(manager, loop
 
 
 def test_other_doors_and_conflicts_are_shown(manager, loop, monkeypatch):
-    doors = [{"id": "<back>", "state": "out_of_touch", "people": 2, "heard_seconds_ago": 7300}]
+    doors = [{"id": "<back>", "state": "out of touch", "people": 2, "heard_seconds_ago": 7300}]
     sync = {"connected": False, "in_step": False, "doors": doors, "conflicts": ["a badge was given twice"]}
     status = socket_to_the_loop.status(manager.door.config) | {"sync": sync}
     monkeypatch.setattr(socket_to_the_loop, "status", lambda _: status)
     page = text(manager.get("/"))
     assert "cannot reach the broker" in page and "A badge was given twice." in page
-    assert "<back> 2 people · heard 2 hours ago Out of touch" in page
+    assert "<back> 2 people · heard 2 hours ago Out of touch It may let in" in page
 
 
 def test_a_clock_that_went_back_can_be_confirmed(manager, door):
