@@ -31,7 +31,7 @@ def main():
     both = Image.new("RGB", (left.width + right.width, left.height))
     both.paste(left)
     both.paste(right, (left.width, 0))
-    ImageOps.expand(both, GAP // 2, BACKGROUND).quantize().save(out, optimize=True)
+    ImageOps.expand(both, GAP // 2, BACKGROUND).save(out, optimize=True)
 
 
 if __name__ == "__main__":
