@@ -9,6 +9,7 @@ import os
 import random
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Protocol
 
@@ -47,7 +48,7 @@ class Exchange:
         self.refused = 0  # messages that were forged or altered
         self.rounds = 0  # that have moved anything
         self._tasks = Tasks(replica)
-        self._fresh: set[str] = set()  # changed since the survey, so sent before any repair
+        self._fresh: set[str] = set()  # removals and new changes, which are sent before any repair
         self._voices: dict[str, tuple[Voice, dict[str, Part]]] = {}
         self._fetching: list[str] = []
         self._missing: dict[str, tuple[float, float]] = {}  # when to ask again, and the pause before that
@@ -97,7 +98,7 @@ class Exchange:
         elif topic == topics.door(last):
             self._hear_door(topic, last, payload, now)
         elif is_id(last) and topic == topics.card(last):
-            self._hear_card(last, self._opened(parse_card, topic, payload))
+            self._hear_card(last, self._opened(partial(self._parse_card, last), topic, payload))
         elif last in self._fetching and topic == topics.voice(last):
             if voice := self._opened(messages.parse_voice, topic, payload):
                 self._voices[last] = voice
@@ -150,8 +151,16 @@ class Exchange:
         else:
             self.peers.forget(door, now)
 
+    def _parse_card(self, card_id: str, content: bytes) -> Card:
+        own = self.replica.cards.get(card_id)
+        if own and content == messages.pack_card(own):  # as nearly all are, at each login
+            return own
+        if (card := parse_card(content)).id != card_id:
+            raise Error("a card lies in another's place")
+        return card
+
     def _hear_card(self, card_id: str, card: Card | None) -> None:
-        card, own = card if card and card.id == card_id else None, self.replica.cards.get(card_id)
+        own = self.replica.cards.get(card_id)
         if card and card.voice and own and self.has_surveyed:
             # Its sender may have put that voice back after ours, whichever card comes last.
             if own.voice is None:
@@ -217,8 +226,10 @@ class Exchange:
         self._tasks.compare_all()
         self._missing.clear()
         cards = self.replica.cards
+        removed = [key for key, card in cards.items() if card.voice is None]
+        self._fresh.update(removed)
         # A door may have sent a voice as its owner was being removed, and then died.
-        stale = [self._topics.voice(key) for key, card in cards.items() if card.voice is None]
+        stale = [*map(self._topics.voice, removed)]
         for old in (self._topics._replace(shelf=shelf) for shelf in self.replica.old_shelves):
             stale += [topic for key in cards for topic in (old.voice(key), old.card(key))]
         self._to_clear = dict.fromkeys(stale)

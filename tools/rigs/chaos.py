@@ -110,11 +110,15 @@ class Chaos:
             "notes": [{"a": "x"}, {"a": "y"}, {"a": None, "b": "z"}],
         }
         key = self.random.choice([*choices])
-        self._unless("already", door.verifier.update, self.name(door), **{key: self.random.choice(choices[key])})
+        self._unless(
+            "already", door.verifier.update, self.name(door), **{key: self.random.choice(choices[key])}
+        )
 
     def import_(self, door):
         option = {self.random.choice(["update", "replace"]): True}
-        self._unless("badge|was removed", door.verifier.import_people, self.random.choice(self.exports), **option)
+        self._unless(
+            "badge|was removed", door.verifier.import_people, self.random.choice(self.exports), **option
+        )
 
     def partition(self, door):
         door.disconnect()

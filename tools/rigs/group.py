@@ -51,7 +51,9 @@ def populate(verifier, people):
         person, rest = roster.entry("pattern").person, roster.records("pattern")["print"][4 * EMBEDDING :]
         roster.remove("pattern")
         roster.admit(
-            Member(person._replace(name=f"resident {at}", badges=(f"{at:08}",)), {"print": own.tobytes() + rest})
+            Member(
+                person._replace(name=f"resident {at}", badges=(f"{at:08}",)), {"print": own.tobytes() + rest}
+            )
             for at, own in enumerate(directions)
         )
 

@@ -1,0 +1,120 @@
+"""A removal wins."""
+
+import shutil
+
+import pytest
+from helpers import DATA, JOHN, STRANGER
+from rigs.group import enrol
+from stores import execute, pieces, record
+
+import edgesv
+
+
+def test_over_all_that_an_offline_door_did_and_a_replay(group, pair):
+    front, back = pair
+    voice, old = record(back.path, "john", "print"), list(group.broker.log)
+    back.disconnect()
+    front.verifier.remove("john")
+    group.settle()
+    back.verifier.update("john", badges=["badge-of-john"])
+    back.verifier.enroll("john", JOHN[3:], add=True)
+    enrol(back.verifier, "john", "third")
+    back.verifier.rename("john", "johnny")
+    for _ in range(2):
+        for message in old:
+            group.broker.publish(*message)
+        group.connect()
+    new = group.add()
+    group.settle()
+    assert len(group.broker.topics("/voice/")) == 1
+    for door in front, back, new:
+        assert door.verifier.people() == ["cori"]
+        file = door.path.read_bytes()
+        assert not any(piece in file for piece in [b"john", *pieces(voice)])
+
+
+def test_the_broker_s_copy_goes_at_once_and_a_stray_one_at_the_next_login(group, pair):
+    before = group.broker.topics("/voice/")
+    pair[0].verifier.remove("john")
+    group.settle()
+    (topic,) = before.keys() - group.broker.topics("/voice/").keys()
+    group.broker.publish(topic, before[topic], retain=True)  # from a door that died before it sent the card
+    pair[1].connect()
+    group.settle()
+    assert topic not in group.broker.topics()
+
+
+def test_someone_can_be_enrolled_again_even_from_the_same_recordings(group, pair):
+    front, back = pair
+    back.disconnect()
+    front.verifier.remove("john")
+    enrol(front.verifier, "john", "john")
+    group.connect()
+    assert back.verifier.verify("john", JOHN[3]) and not back.conflicts()
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_restore_undoes_nothing_that_the_store_knew(group, pair, enrolled, is_damaged):
+    front, back = pair
+    front.verifier.remove("john")
+    front.verifier.update("cori", valid_until="2999-01-01")
+    enrol(front.verifier, "cori", "third")
+    group.settle()
+    enrol(back.verifier, "new", "john")
+    if is_damaged:
+        execute(back.path, "CREATE TABLE stray (x)")
+    assert edgesv.restore(enrolled, back.path) == ["cori", "new"]
+    with edgesv.Verifier(back.path) as restored:
+        assert restored.verify("cori", STRANGER[3]) and restored.person("cori").valid_until == "2999-01-01"
+    assert b"john" not in back.path.read_bytes()
+    if is_damaged:
+        back.restart()
+    group.settle()
+    assert front.verifier.people() == ["cori", "new"]
+
+
+def test_a_replaced_voice_from_a_backup_opens_nothing_until_the_new_one_is_back(group, pair, enrolled):
+    front, back = pair
+    enrol(front.verifier, "john", "third")
+    group.settle()
+    execute(back.path, "UPDATE records SET data = x'00' WHERE owner = 'john' AND kind = 'print'")
+    edgesv.restore(enrolled, back.path)
+    assert back.verifier.verify("john", JOHN[3]).reason == "expired"
+    group.settle()
+    assert back.verifier.verify("john", STRANGER[3])
+
+
+def test_a_backup_on_a_new_board_is_put_right_by_the_group(group, pair, enrolled):
+    pair[0].verifier.remove("john")
+    group.settle()
+    group.broker.retained.clear()
+    new = group.add(enrolled)
+    group.disconnect()
+    new.connect()
+    group.settle()
+    group.connect()
+    assert [door.verifier.people() for door in group.doors] == [["cori"]] * 3
+
+
+def test_over_a_format_1_backup_with_an_earlier_voice(group, tmp_path):
+    door = group.add(backup := shutil.copy(DATA / "format1.store", tmp_path / "backup"))
+    first, *others = door.verifier.people()
+    enrol(door.verifier, first, "third")
+    group.settle()
+    door.verifier.remove(first)
+    assert edgesv.restore(backup, door.path) == door.verifier.check() == others
+
+
+def test_an_old_export_brings_nobody_back(pair, tmp_path):
+    door = pair[0].verifier
+    door.export(export := tmp_path / "export")
+    door.remove("john")
+    with pytest.raises(edgesv.Error, match="'john' was removed"):
+        door.import_people(export, update=True)
+    assert door.people() == ["cori"]
+
+
+def test_one_door_s_sightings_remove_nobody_from_all(pair):
+    with pytest.raises(edgesv.Error, match="every door"):
+        pair[0].verifier.remove_unseen("2999-01-01")
+    assert pair[0].verifier.remove_unseen("2999-01-01", dry_run=True) == ["cori", "john"]
