@@ -172,7 +172,8 @@ def test_fuzzed_messages_under_the_right_key_raise_nothing_and_leave_a_sound_sto
 
 
 def test_keygen_never_overwrites_and_bad_settings_get_one_line(cli, tmp_path):
-    assert cli("keygen", key := tmp_path / "key")[0] == 0
+    key = tmp_path / "key"
+    assert cli("keygen", key)[0] == 0
     first = key.read_bytes()
     assert key.stat().st_mode & 0o777 == 0o600 and read_key(key).label("") != Key(SECRET).label("")
     assert cli("keygen", key)[0] == 2 and key.read_bytes() == first
