@@ -19,7 +19,8 @@ class InMemory(Replica):
         self.cards, self.people, self._sum = dict(original.cards), original.people, original._sum
         self.conflicts.change = lambda *_: None
         self.ready = self.is_current = True
-        self._changed, self._records = [], original.voice(next(iter(self.cards)))[1]
+        someone = next(key for key, card in self.cards.items() if card.voice)
+        self._changed, self._records = [], original.voice(someone)[1]
 
     def refresh(self):
         changed, self._changed = self._changed, []

@@ -101,15 +101,10 @@ class Cards:
         self.keep(person.name, merge.describing(card, person))
 
     def bury(self, name: str) -> None:
-        """Call it before they are erased. Their id stays, with the random identity that they had here."""
-        row, identity = self._table.of(name), ""
-        card_id = row.id if row else None
-        with suppress(DamageError):
-            if entry := self._store.entry(name):
-                identity = entry.identity
-                card_id = card_id or self.of(name).id
-        if card_id:
-            self._table.put(card_id, NOBODY, identity.encode())
+        """Call it before they are erased. Only their id stays."""
+        with suppress(DamageError):  # which hides the id only of someone who never had a card
+            row = self._table.of(name)
+            self._table.put(row.id if row else self.of(name).id, NOBODY, b"")
 
     def rivals(self, name: str) -> list[str]:
         """The others who were given this name, if it is a plain one."""

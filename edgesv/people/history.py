@@ -37,7 +37,7 @@ class History:
 
     def lay_over(self, roster: Roster) -> None:
         """`roster` holds what a backup does."""
-        removed = self.standing.lay_over(roster, {entry.identity for entry in self.entries.values()})
+        removed = self.standing.lay_over(roster)
         self.lines = [line for line in self.lines if line.owner not in removed]
         store, ledger, entries = roster.store, roster.ledger, roster.store.entries()
         if self.clock:

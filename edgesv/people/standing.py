@@ -16,7 +16,7 @@ _MOST_VOICES = 1000  # that wait in memory. Any others come again from the group
 @dataclass
 class Standing:
     group: bytes | None = None
-    removed: dict[str, bytes] = field(default_factory=dict)  # by id, the identity that they had here
+    removed: list[str] = field(default_factory=list)  # ids
     people: dict[str, Arrival] = field(default_factory=dict)  # by id
     names: dict[str, str] = field(default_factory=dict)  # by id
 
@@ -32,7 +32,7 @@ class Standing:
                 rows += more
         with suppress(DamageError), store.translating_errors():
             is_alike = not Roster.load(store).setup.difference(backup.setup)
-        self.removed = {row.id: row.data or b"" for row in rows if row.owner == NOBODY and is_id(row.id)}
+        self.removed = [row.id for row in rows if row.owner == NOBODY and is_id(row.id)]
         for row in rows:
             if row.owner != NOBODY and row.data:
                 self.people[row.id], self.names[row.id] = Arrival(card := decode_card(row.data)), row.owner
@@ -41,26 +41,22 @@ class Standing:
                         records = as_enrolled(backup.reading(store).records(row.owner))
                         self.people[row.id], room = Arrival(card, records), room - 1
 
-    def lay_over(self, roster: Roster, identities: set[str]) -> set[str]:
-        """`roster` holds what a backup does, and `identities` are of those whom the store held. Returns the
-        names of any whom the backup knows to be removed."""
+    def lay_over(self, roster: Roster) -> set[str]:
+        """`roster` holds what a backup does. Returns the names of any whom it knows to be removed."""
         store = roster.store
         if self.group:
             store.upgrade()
             store.write(SHARED, "group", self.group)
         if not roster.cards.in_group:
             return set()
-        known = identities | {identity.decode() for identity in self.removed.values()}
         for name in store.cards.lacking():
             card = roster.cards.of(name)
-            if self.group and card.id not in self.people and roster.entry(name).identity in known:
+            if self.group and (self.people or self.removed) and card.id not in self.people:
                 store.erase(name)  # removed since, or an earlier voice that format 1 gave no card
             else:
                 roster.cards.keep(name, card)
         removals = [Arrival(Card(card_id)) for card_id in self.removed]
         take_in(roster, [*removals, *self.people.values()], logged=False)
-        for card_id, identity in self.removed.items():
-            store.cards.put(card_id, NOBODY, identity)
         roster.change().rebuild()
         rows = (store.cards.find(card_id) for card_id in self.names)
         return {self.names[row.id] for row in rows if row and row.owner == NOBODY}

@@ -3,7 +3,9 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from copy import replace
 
+import numpy as np
 import pytest
 from digits import ANSWERS, FIRST, TAKES
 from helpers import CORI, DATA, JOHN, STRANGER
@@ -13,7 +15,10 @@ from rigs.store import commit, tally
 from stores import decisions, execute, learn, logged, record, spoil
 
 import edgesv
-from edgesv.people.roster import as_enrolled
+from edgesv.model.model import load_model
+from edgesv.model.outside import Outside, digest
+from edgesv.native.settings import VOICE_MODES, Blend
+from edgesv.people.roster import Member
 from edgesv.verifier import handle_of
 
 
@@ -60,9 +65,16 @@ def test_learning_lock_outs_and_last_seen_stay_with_their_door(group, pair):
     assert alike(front, back, new)
 
 
-def test_what_a_user_s_network_has_learnt_stays_too():
-    records = {"print": b"learnt", "enrolled": b"first", "outside": b"abcdefgh"}
-    assert as_enrolled(records) == {"print": b"first", "outside": b"abcd\0\0\0\0"}
+def test_a_user_s_network_s_record_travels_as_enrolled(group, enrolled, tmp_path):
+    blends = dict.fromkeys(VOICE_MODES, Blend(0.5, 5, 0, -2))
+    outside = Outside(digest(b"network"), np.zeros(4, "f4"), blends, lambda: b"network")
+    replace(load_model(None), outside=outside).save(model := tmp_path / "model")
+    front, back = group.add(model=model), group.add(model=model)
+    records = {"print": record(enrolled, "john", "print"), "outside": np.ones((2, 5), "f4").tobytes()}
+    with handle_of(front.verifier).transaction(write=True) as roster:
+        roster.admit([Member(edgesv.Person("john", "2030-01-01T00:00:00Z", 3, 5.0), records)])
+    group.settle()
+    assert np.frombuffer(record(back.path, "john", "outside"), "f4").tolist() == [1] * 5 + [0] * 5
 
 
 @pytest.mark.parametrize("choices", [{"mode": "prompted"}, {"system": "subm-gmm+fmaplr-spk"}], ids=str)

@@ -8,6 +8,8 @@ from rigs.group import enrol
 from stores import execute, pieces, record
 
 import edgesv
+from edgesv.people.arrivals import Arrival
+from edgesv.people.history import History
 
 
 def test_over_all_that_an_offline_door_did_and_a_replay(group, pair):
@@ -71,6 +73,26 @@ def test_a_restore_undoes_nothing_that_the_store_knew(group, pair, enrolled, is_
         back.restart()
     group.settle()
     assert front.verifier.people() == ["cori", "new"]
+
+
+def test_a_restore_that_is_cut_short_brings_nobody_back(pair, enrolled, monkeypatch):
+    def cut(*_):
+        raise KeyboardInterrupt
+
+    pair[0].verifier.remove("john")
+    execute(pair[0].path, "CREATE TABLE stray (x)")
+    monkeypatch.setattr(History, "lay_over", cut)
+    with pytest.raises(KeyboardInterrupt):
+        edgesv.restore(enrolled, pair[0].path)
+    assert pair[0].verifier.people() == ["cori"]
+
+
+def test_over_a_voice_that_was_on_its_way(pair):
+    replica = pair[0].exchange.replica
+    arrivals = [Arrival(card, replica.voice(card.id)[1]) for card in replica.cards.values()]
+    pair[0].verifier.remove("john")
+    replica.take_in(arrivals)
+    assert pair[0].verifier.people() == ["cori"]
 
 
 def test_a_replaced_voice_from_a_backup_opens_nothing_until_the_new_one_is_back(group, pair, enrolled):
