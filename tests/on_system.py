@@ -132,7 +132,7 @@ BADGE = re.search(r"--badge (\d+)", GIVE_BADGE)[1]
 FEEDBACK = '[feedback]\nspeaker = "plughw:Loopback,1"\ngreen = "GPIO22"\nred = "GPIO23"\n'
 HEADER = "$(dirname $(readlink /run/relay))"
 # Each process's peak, so what they share counts twice.
-MEMORY = "for pid in $(cat /sys/fs/cgroup/system.slice/edgesv.service/cgroup.procs); do grep VmHWM /proc/$pid/status; done"
+MEMORY = "xargs -I@ grep VmHWM /proc/@/status </sys/fs/cgroup/system.slice/edgesv.service/cgroup.procs"
 
 
 @contextmanager
@@ -168,24 +168,24 @@ def test_a_usb_reader_with_feedback(pi):
         type_line(BADGE)
         pi.run(f"until grep -q 1 {HEADER}/sim_gpio22/value; do sleep 0.1; done")
 
-    with fitted(pi, f'[reader]\nkind = "keyboard"\ndevice = "USB Keyboard"\n{FEEDBACK}', "reader") as begin:
-        with journal(pi) as next_event:
-            with pi.usb_keyboard() as type_line:
-                pi.run("until ls /dev/input/by-id/*kbd; do sleep 1; done")
-                assert "ok       reader" in pi.run(DOCTOR)
-                begin()
-                enter(pi, show_badge=show)
-                next_event("speaker")
-            assert seconds_until(next_event, "reader_lost") < 5
-            with pi.usb_keyboard() as type_line:
-                assert seconds_until(next_event, "reader") < 5
-                enter(pi, show_badge=show)
-                grab = "python3 -c 'import evdev, sys; evdev.InputDevice(sys.argv[1]).grab()'"
-                assert "busy" in pi.run(f"{grab} /dev/input/by-id/*kbd 2>&1", ok=(1,))
-                pi.run("systemctl kill -s STOP edgesv")
-                type_line(BADGE)
-                pi.run("sleep 4; systemctl kill -s CONT edgesv")
-                assert next_event("claim_refused")["reason"] == "stale"
+    tables = f'[reader]\nkind = "keyboard"\ndevice = "USB Keyboard"\n{FEEDBACK}'
+    with fitted(pi, tables, "reader") as begin, journal(pi) as next_event:
+        with pi.usb_keyboard() as type_line:
+            pi.run("until ls /dev/input/by-id/*kbd; do sleep 1; done")
+            assert "ok       reader" in pi.run(DOCTOR)
+            begin()
+            enter(pi, show_badge=show)
+            next_event("speaker")
+        assert seconds_until(next_event, "reader_lost") < 5
+        with pi.usb_keyboard() as type_line:
+            assert seconds_until(next_event, "reader") < 5
+            enter(pi, show_badge=show)
+            grab = "python3 -c 'import evdev, sys; evdev.InputDevice(sys.argv[1]).grab()'"
+            assert "busy" in pi.run(f"{grab} /dev/input/by-id/*kbd 2>&1", ok=(1,))
+            pi.run("systemctl kill -s STOP edgesv")
+            type_line(BADGE)
+            pi.run("sleep 4; systemctl kill -s CONT edgesv")
+            assert next_event("claim_refused")["reason"] == "stale"
 
 
 def send_wiegand(pi, *frames):

@@ -19,6 +19,7 @@ import edgesv
 from edgesv.audio.folders import people_in
 from edgesv.audio.listening import listen
 from edgesv.audio.sources import Block
+from edgesv.devices.microphone import MicrophoneSettings
 from edgesv.evaluation.evaluation import Site, evaluate
 from edgesv.evaluation.trials import try_attempts
 from edgesv.live.claims import DoorSettings
@@ -31,16 +32,17 @@ from edgesv.people.streaming import Enrollment
 from edgesv.verifier import handle_of
 
 RATE = 16000
+SENTENCES = MicrophoneSettings(pause_seconds=1.5)  # learners read them, with long pauses
 NO_DELAYS = edgesv.PolicySettings(failures_before_delay=1_000_000)
 
 
-def stream(paths, after_seconds=2):
+def stream(paths):
     """Each recording, and then hiss at the level of its own background."""
     for path in paths:
         samples = soundfile.read(path, dtype="float32")[0]
         level = np.quantile(samples[: len(samples) // 320 * 320].reshape(-1, 320).std(1), 0.05)
         hiss = np.random.default_rng(0).normal(0, level, RATE).astype(np.float32)
-        yield from (Block(part, RATE) for part in (hiss, samples, *[hiss] * after_seconds))
+        yield from (Block(part, RATE) for part in (hiss, samples, hiss, hiss, hiss))
 
 
 def keep(folder, samples):
@@ -99,7 +101,9 @@ class Door:
 
 
 def compare(site, system, folder):
-    config = Config(str(folder / "door.db"), door=DoorSettings(hands_free=False), policy=NO_DELAYS)
+    config = Config(
+        str(folder / "door.db"), microphone=SENTENCES, door=DoorSettings(hands_free=False), policy=NO_DELAYS
+    )
     tests, cuts, gaps = people_in(site / "test"), folder / "cuts", []
     with edgesv.Verifier(config.store, mode="free", system=system) as verifier:
         verifier.init()
@@ -127,9 +131,8 @@ def compare(site, system, folder):
 
 def main(speech, *systems):
     differences = "Largest difference, next attempts | Largest difference, final trials"
-    print(
-        f"| System | People | {differences} | EER streamed | EER, `evaluate` | EER, uncut files |\n{'|---' * 7}|"
-    )
+    rates = "EER streamed | EER, `evaluate` | EER, uncut files"
+    print(f"| System | People | {differences} | {rates} |\n{'|---' * 7}|")
     are_equal = True
     for system in systems or PAPER_SYSTEMS:
         with tempfile.TemporaryDirectory() as folder:

@@ -27,6 +27,8 @@ class Playing:
 
 
 def _is_beep(piece: Block) -> bool:
+    if len(piece.samples) < _PIECE_SECONDS / 4 * piece.rate:  # the end of a block, too short to have a pitch
+        return False
     samples = piece.samples - piece.samples.mean()
     turns = np.arange(len(samples)) * (BEEP_HZ / piece.rate)
     return bool(

@@ -21,8 +21,8 @@ class Fittings:
         self, config: Config, is_prompted: bool, take: Take, emit: Callable[[Event], object]
     ) -> None:
         self._emit, self._watchers = emit, list[Watcher]()
-        self._reader = config.reader and make_reader(config.reader, take)
-        self.panel = config.panel and Panel(config.panel, emit)
+        self._reader = make_reader(config.reader, take) if config.reader else None
+        self.panel = Panel(config.panel, emit) if config.panel else None
         self._parts = ExitStack()
         self.feedback = None
         if config.feedback:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import replace
-from typing import Any, Self
+from typing import Self
 
 from ..audio.listening import NO_ATTEMPT, NOT_SPEECH
 from ..audio.sources import Block, Source
@@ -27,7 +27,8 @@ from .cues import Cues
 from .enrolling import Enrolling
 from .fittings import Fittings
 from .health import Health
-from .manager import Job, Manager, Tell
+from .manager import Manager
+from .owner import OwnersJobs
 from .service import STOP_SIGNALS, notify, stopping_on_signals
 from .summary import Summary
 
@@ -96,7 +97,7 @@ class Loop:
             parts.callback(self._save)
             self._claims = Claims(self._handle, self._policy, config.door, self._clock, self._emit, asking)
             self._enrolling = Enrolling(verifier, config.microphone.pause_seconds, self._clock, self._emit)
-            self._cues = feedback and Cues(feedback, setup.is_prompted)
+            self._cues = Cues(feedback, setup.is_prompted) if feedback else None
             self._take_claims(parts)
             if config.mqtt:
                 from ..mqtt.client import Mqtt
@@ -181,49 +182,16 @@ class Loop:
             self._report(error)
 
     def _serve_the_owner(self, parts: ExitStack) -> None:
-        jobs: dict[str, Job] = {"status": self._status, "enroll": self._enroll, "badge": self._await_badge}
+        def report() -> Event:
+            return self._health.report() | {"sync": self._sync.status() if self._sync else None}
+
+        jobs = OwnersJobs(
+            self._lock, self._claims, self._enrolling, self._utterances, self._audio_so_far, report
+        )
         try:
-            parts.enter_context(closing(Manager(self._config.manager_path, jobs, self._report)))
+            parts.enter_context(closing(Manager(self._config.manager_path, jobs.by_name(), self._report)))
         except Error as error:  # as in a read-only folder, where the door still works
             self._report(error)
-
-    @contextmanager
-    def _status(self, tell: Tell) -> Iterator[None]:
-        session, sync = self._enrolling.current, self._sync
-        more = {"enrolling": session and session.name, "sync": sync and sync.status()}
-        tell(Event(event="status", status=self._health.report() | more))
-        yield
-
-    @contextmanager
-    def _enroll(
-        self, tell: Tell, name: str, takes: int, replace: bool, add: bool, supervised: bool, by: str | None
-    ) -> Iterator[None]:
-        choices: dict[str, Any] = {"takes": takes, "replace": replace, "add": add, "supervised": supervised}
-        with self._lock:
-            session = self._enrolling.begin(tell, name, self._audio_so_far(), by=by, **choices)
-            self._claims.current = None
-            self._utterances.skip()
-        try:
-            yield
-        finally:
-            with self._lock:
-                if session is self._enrolling.current:
-                    self._utterances.skip()  # a take is no attempt
-                    self._enrolling.cancel(session)
-
-    @contextmanager
-    def _await_badge(self, tell: Tell) -> Iterator[None]:
-        with self._lock:
-            if earlier := self._claims.wants_badge:
-                earlier(Event(event="badge", badge=None))
-            self._claims.wants_badge = tell
-            tell(Event(event="waiting"))
-        try:
-            yield
-        finally:
-            with self._lock:
-                if self._claims.wants_badge is tell:
-                    self._claims.wants_badge = None
 
     def _audio_so_far(self) -> float:
         return self._utterances.heard_seconds + self._unread_seconds()

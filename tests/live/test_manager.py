@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from digits import TAKES
 from doors import Events, blocks, decisions, spoken, wait_until
-from helpers import CORI, JOHN, STRANGER, hiss
+from helpers import CORI, JOHN, RATE, STRANGER, hiss
 
 import edgesv
 from edgesv.live.config import Config
@@ -77,6 +77,18 @@ def test_an_enrolment_ends_when_its_client_leaves_or_nobody_speaks(config, loop,
     with pytest.raises(edgesv.EnrollmentError) as failure:
         next(progress)
     assert (failure.value.reason, door.people()) == ("no_speech", ["cori", "john"])
+
+
+def test_a_take_that_is_cancelled_midway_is_no_attempt(config, loop, events):
+    def source():
+        with closing(enroll_at_door(config, "twin")) as progress:
+            next(progress)
+            yield from blocks(spoken(CORI[3])[: -RATE * 3 // 2])
+        events.next("enrollment_failed")
+        yield from blocks(hiss(2, 1e-4))
+
+    loop.run(source())
+    assert decisions(events.queue) == []
 
 
 def test_the_command_enrols_prompted_digits(store, cli, events):
