@@ -79,16 +79,17 @@ def test_an_enrolment_ends_when_its_client_leaves_or_nobody_speaks(config, loop,
     assert (failure.value.reason, door.people()) == ("no_speech", ["cori", "john"])
 
 
-def test_a_take_that_is_cancelled_midway_is_no_attempt(config, loop, events):
+def test_an_enrolment_that_is_cancelled_midway_leaves_no_attempt_and_no_claim(config, loop, events):
     def source():
         with closing(enroll_at_door(config, "twin")) as progress:
             next(progress)
             yield from blocks(spoken(CORI[3])[: -RATE * 3 // 2])
         events.next("enrollment_failed")
-        yield from blocks(hiss(2, 1e-4))
+        yield from blocks(spoken(JOHN[3]))
 
+    loop.claim("john")
     loop.run(source())
-    assert decisions(events.queue) == []
+    assert decisions(events.queue, "name", "claimed") == [("john", False)]
 
 
 def test_the_command_enrols_prompted_digits(store, cli, events):
