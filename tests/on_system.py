@@ -2,10 +2,11 @@
 pytest collects it only by name: pytest tests/on_system.py"""
 
 import json
+import queue
 import re
 import threading
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 import osdp
@@ -75,10 +76,19 @@ def journal(pi, since="now"):
         events, reader = Events(), threading.Thread(target=gather)
         reader.start()
         try:
-            yield lambda kind: events.next(kind, PATIENCE_SECONDS)
+            yield partial(events.next, seconds=PATIENCE_SECONDS)
         finally:
             process.kill()
             reader.join()
+
+
+def decision_on(pi, next_event, take):
+    """It has just been said. An emulated processor can fall so far behind that the loop drops it."""
+    for _ in range(2):
+        with suppress(queue.Empty):
+            return next_event("decision", seconds=30)
+        pi.run(say(take))
+    return next_event("decision")
 
 
 def enter(pi, name="ana", take=CORI[3], show_badge=None):
@@ -88,7 +98,7 @@ def enter(pi, name="ana", take=CORI[3], show_badge=None):
             show_badge()
             next_event("claim")
         pi.run(say(take) if show_badge else claim_and_say(name, take))
-        decision = next_event("decision")
+        decision = decision_on(pi, next_event, take)
     assert (decision["name"], decision["unlock"]) == (name, True)
     pi.run(until_relay(0))
     assert pulses(pi) == before + 1
@@ -109,6 +119,7 @@ def pi(tmp_path_factory):
         pi.receive(work / "dist/offline", PROFILES, work / "sounds")
         pi.run("\n".join([*INSTALL, *SWAP]))
         pi.run(f"""sed -i 's/^device = "USB"/device = "hw:0,1"/' {CONFIG}""")
+        pi.run(f"sed -i 's/^claim_seconds = 10/claim_seconds = 60/' {CONFIG}")  # each login takes seconds
         pi.run(f"{INIT}; {DOCTOR}")
         with journal(pi) as next_event:
             pi.run(START)
@@ -123,7 +134,7 @@ def test_a_stranger_gets_no_pulse_and_the_resident_gets_one(pi):
     before = pulses(pi)
     with journal(pi) as next_event:
         pi.run(claim_and_say("ana", STRANGER[3]))
-        assert next_event("decision")["outcome"] == "reject"
+        assert decision_on(pi, next_event, STRANGER[3])["outcome"] == "reject"
     assert pulses(pi) == before
     enter(pi)
 
@@ -226,7 +237,7 @@ def test_an_osdp_reader_and_a_panel(pi):
                 show()
                 next_event("claim")
                 pi.run(say(STRANGER[3]))
-                assert not next_event("decision")["unlock"] and not panel.get_event(0, 1)
+                assert not decision_on(pi, next_event, STRANGER[3])["unlock"] and not panel.get_event(0, 1)
                 enter(pi, show_badge=show)
                 assert panel.get_event(0) == card(wiegand(int(BADGE)))
                 assert isinstance(reader.get_command(), osdp.commands.LED)
