@@ -1,8 +1,8 @@
 """A loudspeaker, through ALSA's aplay: a process that can be killed, and holds no memory between sounds."""
 
-import os
 import shutil
 import subprocess
+import tempfile
 import threading
 import time
 
@@ -26,7 +26,7 @@ class Speaker:
         command, deadline = ["aplay", *options.split(), f"--device={self.device}"], time.monotonic()
         deadline += len(samples) / RATE + _LATE_SECONDS
         try:
-            with os.fdopen(os.memfd_create("sound"), "w+b") as sound:  # a pipe would need feeding
+            with tempfile.TemporaryFile() as sound:  # a pipe would need feeding
                 sound.write((32767 * self._volume * samples.clip(-1, 1)).astype("<i2").tobytes())
                 sound.seek(0)
                 player = subprocess.Popen(
