@@ -23,6 +23,12 @@ from edgesv.sync.service import Sync, examine
 def site(broker):
     """Makes a door, and gives its Verifier and its config file."""
     make_key(broker.folder / "group.key")
+    rules = [
+        "user door",
+        *(f"topic readwrite {topic}" for topic in ("edgesv-sync/site/#", "edgesv/#", "end")),
+    ]
+    (broker.folder / "rules").write_text("\n".join([*rules, ""]))
+    broker.restart_with("acl_file rules")
 
     def door(name, **choices):
         (config := broker.folder / f"{name}.toml").write_text(

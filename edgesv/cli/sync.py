@@ -5,7 +5,7 @@ import queue
 import signal
 import time
 from argparse import Namespace
-from contextlib import closing
+from contextlib import closing, suppress
 
 from ..errors import Error
 from ..events import Event, stamped
@@ -19,7 +19,7 @@ from ..verifier import Verifier, handle_of
 from .result import Result
 
 _STDOUT = 1
-_POLL_SECONDS = 0.05
+_POLL_SECONDS, _SIGNAL_SECONDS = 0.05, 0.5
 _STALL_SECONDS = 25  # longer than sync waits for an echo, so that it can say why
 
 
@@ -68,7 +68,11 @@ def _until_stopped(events: queue.SimpleQueue[Event]) -> Result:
     # Unlike a lock, this queue may be used by a signal handler.
     with stopping_on_signals(lambda: events.put(last), [*STOP_SIGNALS, signal.SIGINT]):
         notify("READY=1")
-        while (event := events.get()) is not last:
-            printer.print(stamped(event))
+        while True:
+            # A signal that comes just before a wait begins is handled only when that ends.
+            with suppress(queue.Empty):
+                if (event := events.get(timeout=_SIGNAL_SECONDS)) is last:
+                    break
+                printer.print(stamped(event))
         printer.close(stamped(last), lambda: True)
     return Result(None, last)
