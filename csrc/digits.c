@@ -15,7 +15,8 @@ enum { STATES = ESV_DIGIT_STATES, DIMS = ESV_DIGIT_DIMS, CHAIN = STATES + 1 /* a
 enum { ROUNDS = 8, CLEAR_CEPSTRA = 14 };
 
 int32_t esv_is_prompt(const char *digits) {
-    size_t length = strspn(digits, "0123456789");
+    size_t length = 0;
+    while (digits[length] >= '0' && digits[length] <= '9') length++;
     return !digits[length] && length >= ESV_LEAST_DIGITS && length <= ESV_MOST_DIGITS;
 }
 

@@ -1,6 +1,6 @@
 """The core's rules for deciding, enrolling and the policy. Their results are its structs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .binding import REASONS, Floats, Memory, check, ffi, floats, lib
@@ -67,7 +67,15 @@ def is_same_voice(direction: Floats, other: Floats) -> bool:
     return bool(lib.esv_same_voice(floats(direction, EMBEDDING), floats(other, EMBEDDING)))
 
 
-def pool_takes(pooled: Sequence[Floats], direction: Floats) -> bool:
-    """Whether a voice joins those whose directions are given."""
-    others = [floats(other, EMBEDDING) for other in pooled]
-    return bool(lib.esv_site_takes(others, len(others), floats(direction, EMBEDDING)))
+class Voices:
+    """The directions of the people in a pool."""
+
+    def __init__(self, directions: Iterable[Floats] = ()) -> None:
+        self._pooled = [floats(one, EMBEDDING) for one in directions]
+
+    def offer(self, direction: Floats) -> bool:
+        """Whether the pool takes that voice."""
+        return bool(lib.esv_site_takes(self._pooled, len(self._pooled), floats(direction, EMBEDDING)))
+
+    def add(self, direction: Floats) -> None:
+        self._pooled.append(floats(direction, EMBEDDING))

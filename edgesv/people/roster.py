@@ -26,6 +26,8 @@ from .ledger import Ledger, Who
 from .merge import Card
 from .names import normal_name, unknown_person
 
+_FEW_BADGES = 20  # searching for each of these is quicker than reading everyone
+
 
 class Member(NamedTuple):
     """A person as they move between doors."""
@@ -187,7 +189,11 @@ class Roster:
     def check_badges(self, people: Iterable[Person]) -> None:
         """Raises if any of theirs is someone else's too."""
         holders = {badge: person.name for person in people for badge in person.badges}
-        for other in self.store.people() if holders else ():
+        if len(holders) > _FEW_BADGES:
+            others = self.store.people()
+        else:
+            others = [entry.person for badge in holders for entry in self.store.entries_with(badge)]
+        for other in others:
             for name in {holders.get(badge, other.name) for badge in other.badges} - {other.name}:
                 raise Error(f"a badge of {name!r} is {other.name!r}'s already; take it from them first")
 

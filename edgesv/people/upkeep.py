@@ -52,5 +52,5 @@ def report(roster: Roster, name: str) -> Json:
         "has_learnt": "enrolled" in sizes,
         "identity": entry.identity,
         "record_bytes": sizes,
-        "audit_log": chosen(store.lines(), -1, name, None, None),
+        "audit_log": chosen(store.lines(name), -1, name, None, None),
     }

@@ -13,7 +13,7 @@ from ..model.setup import Setup
 from ..native.binding import Floats
 from ..native.frontend import EMBEDDING
 from ..native.records import MAX_POOLED, AdaptedModel, Evidence, direction
-from ..native.rules import is_same_voice, pool_takes
+from ..native.rules import Voices, is_same_voice
 from ..storage.container import Part
 from ..storage.store import SHARED, Store
 
@@ -39,9 +39,8 @@ class FusedScorer:
         self._keep(name, person)
         pooled = self._pooled()
         before = [other for other in pooled if other < name]
-        joins = len(before) < MAX_POOLED and pool_takes(
-            [direction(other) for other in map(self._intact, before) if other], direction(person)
-        )
+        voices = (direction(other) for other in map(self._intact, before) if other)
+        joins = len(before) < MAX_POOLED and Voices(voices).offer(direction(person))
         if pooled != sorted(pooled) or (joins and before != pooled):
             self.rebuild()
         elif joins:  # as a rebuild would, without reading everyone
@@ -133,13 +132,14 @@ class FusedScorer:
 
     def _distinct(self, people: Iterable[tuple[str, bytes | None]]) -> list[str]:
         """Whom the pool takes, given each name with a record that starts with its direction."""
-        pooled: dict[str, Floats] = {}
+        pooled, voices = list[str](), Voices()
         for name, own in people:
             if len(pooled) == MAX_POOLED:
                 break
-            if own and pool_takes([*pooled.values()], direction(own)) and self._intact(name):
-                pooled[name] = direction(own)
-        return list(pooled)
+            if own and voices.offer(direction(own)) and self._intact(name):
+                pooled.append(name)
+                voices.add(direction(own))
+        return pooled
 
     def _refresh_pool(self, changed: Iterable[str]) -> None:
         if set(changed).intersection(pooled := self._pooled()):

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from urllib.parse import quote
 
 from ..errors import DamageError, HeldError, StoreError
 from .slack import wipe_slack
@@ -86,8 +85,8 @@ class Database:
                 file_lock(self._file) if self._file else nullcontext()
             )
             options = "mode=ro&immutable=1" if unlocked else "mode=rw"
-            # Path.as_uri would load an HTTP client, and OpenSSL with it.
-            uri = f"file://{quote(bytes(path.absolute()))}?{options}" if path else ":memory:"
+            # Every byte is escaped, since urllib takes longer to load than a verification does.
+            uri = f"file:%{bytes(path.absolute()).hex('%')}?{options}" if path else ":memory:"
             self._db = sqlite3.connect(
                 uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )

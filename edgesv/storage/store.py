@@ -176,7 +176,7 @@ class Store(Database):
         self._erase("records WHERE owner = ?", [(old,)])
         self._db.execute("UPDATE people SET name = ? WHERE position = ?", (name, entry.position))
         self.update(entry._replace(person=entry.person._replace(name=name)))
-        for position, _, content in [line for line in self.lines() if line.owner == old]:
+        for position, _, content in [line for line in self.lines(old) if line.owner == old]:
             data = encode(content | {"name": name} if content.get("name") == old else content)
             row = name, row_checksum(name, "audit", data), data, position
             self._db.execute("UPDATE audit SET owner = ?, checksum = ?, data = ? WHERE position = ?", row)
@@ -271,9 +271,10 @@ class Store(Database):
         if position % _AUDIT_TRIM == 0:
             self._trim_log()
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self, of: str | None = None) -> Iterator[Line]:
         """As they were stored. One that is altered says so, and is nobody's."""
-        for position, owner, checksum, data in self._db.execute("SELECT * FROM audit ORDER BY position"):
+        query = "SELECT * FROM audit WHERE ?1 IS NULL OR owner = ?1 ORDER BY position"
+        for position, owner, checksum, data in self._db.execute(query, (of,)):
             intact = is_intact(owner, "audit", checksum, data)
             yield Line(position, owner if intact else SHARED, json.loads(data if intact else _DAMAGED_LINE))
 

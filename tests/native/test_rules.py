@@ -6,7 +6,7 @@ import pytest
 from edgesv.native.binding import REASONS, ffi, lib
 from edgesv.native.frontend import EMBEDDING
 from edgesv.native.records import MAX_POOLED, plain_evidence
-from edgesv.native.rules import OUTCOMES, decide, pool_takes
+from edgesv.native.rules import OUTCOMES, Voices, decide
 from edgesv.native.settings import Threshold
 
 
@@ -66,9 +66,9 @@ def test_poor_audio_changes_the_reason_and_never_accepts():
 
 def test_a_pool_takes_so_many_distinct_voices():
     voices = list(np.eye(MAX_POOLED + 1, EMBEDDING, dtype=np.float32))
-    assert pool_takes(voices[:-2], voices[-1])
-    assert not pool_takes(voices[:-1], voices[-1])
-    assert not pool_takes(voices[:3], voices[1])
+    assert Voices(voices[:-2]).offer(voices[-1])
+    assert not Voices(voices[:-1]).offer(voices[-1])
+    assert not Voices(voices[:3]).offer(voices[1])
 
 
 def test_only_a_fresh_near_miss_joins():
