@@ -199,7 +199,7 @@ def test_a_usb_reader_with_feedback(pi):
             grab = "python3 -c 'import evdev, sys; evdev.InputDevice(sys.argv[1]).grab()'"
             assert "busy" in pi.run(f"{grab} /dev/input/by-id/*kbd 2>&1", ok=(1,))
             pi.run("systemctl kill -s STOP edgesv")
-            type_line(BADGE)
+            type_line("7")  # a whole badge would overflow the kernel's queue, and be lost
             pi.run("sleep 4; systemctl kill -s CONT edgesv")
             assert next_event("claim_refused")["reason"] == "stale"
 
