@@ -7,10 +7,12 @@ cd "$(dirname "$0")/.."
 out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT
 
-# systemd-analyze wants the program to exist.
-sed "s|/opt/edgesv/bin/edgesv|$(command -v edgesv)|" firmware_config/edgesv.service >"$out/edgesv.service"
-systemd-analyze verify --recursive-errors=no "$out/edgesv.service"
-systemd-analyze security --offline=true --threshold=25 "$out/edgesv.service" | tail -1
+for unit in edgesv.service edgesv-sync.service edgesv-web.service; do
+    # systemd-analyze wants the program to exist.
+    sed "s|/opt/edgesv/bin/edgesv|$(command -v edgesv)|" "firmware_config/$unit" >"$out/$unit"
+    systemd-analyze verify --recursive-errors=no "$out/$unit"
+    systemd-analyze security --offline=true --threshold=25 "$out/$unit" | tail -1
+done
 
 pytest -q tests/rig_osdp.py tests/rig_kiosk.py & # these mostly wait
 others=$!

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
+from typing import cast
 
 from .. import __version__
 from ..model.systems import SYSTEM_NAMES
@@ -232,7 +233,14 @@ def _add_site(command: Command) -> None:
     late(".web", "web", "serve the manager's page")
 
 
-def _parser(defaults: dict[str, object]) -> argparse.ArgumentParser:
+class _Unasked:
+    """Takes the options of a command that was not asked for, since building them all delays every answer."""
+
+    def __getattr__(self, _: str) -> Callable[..., "_Unasked"]:
+        return lambda *_, **__: self
+
+
+def _parser(defaults: dict[str, object], only: str | None = None) -> argparse.ArgumentParser:
     statuses = "Exit status: 0 accept or success, 1 reject, 2 error, 3 retry."
     parser = argparse.ArgumentParser("edgesv", description="Offline speaker verification.", epilog=statuses)
     parser.add_argument("--version", action="version", version=f"edgesv {__version__}")
@@ -244,6 +252,8 @@ def _parser(defaults: dict[str, object]) -> argparse.ArgumentParser:
         job: str,
         store_help: str = "the store (default: %(default)s)",
     ) -> argparse.ArgumentParser:
+        if only not in (None, name):
+            return cast("argparse.ArgumentParser", _Unasked())
         sub = subparsers.add_parser(name, help=job, description=job, epilog=statuses)
         sub.set_defaults(action=action)
         sub.add_argument("--store", default="edgesv.db", metavar="PATH", help=store_help)
@@ -264,6 +274,8 @@ def _parser(defaults: dict[str, object]) -> argparse.ArgumentParser:
         _add_site,
     ):
         add(command)
+    if not subparsers.choices:
+        return _parser(defaults)
     for sub in subparsers.choices.values():
         sub.set_defaults(**defaults)
     return parser
@@ -283,7 +295,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 def _parse(arguments: Sequence[str], defaults: dict[str, object]) -> argparse.Namespace:
     """argparse closes an optional positional at the first option, and leaves over what follows that."""
-    parser = _parser(defaults)
+    parser = _parser(defaults, arguments[0] if arguments else None)
     if arguments and arguments[0].split("=")[0] in ("--store", "--config", "--json"):
         parser.error(f"{arguments[0]} goes after the command's name")
     args, rest = parser.parse_known_args(arguments)

@@ -50,6 +50,13 @@ class Config(Options):
             raise Error("[feedback] reader = true needs a [reader] of the kind 'osdp'")
 
     @property
+    def publishes_events(self) -> bool:
+        """They name people, and sync does not trust its broker with names."""
+        if not self.mqtt:
+            return False
+        return (not self.sync or self.mqtt.home_assistant) if self.mqtt.events is None else self.mqtt.events
+
+    @property
     def socket_path(self) -> str:
         return self.socket or f"{os.path.realpath(self.store)}.sock"
 

@@ -106,7 +106,8 @@ class Loop:
                     Summary(self._handle, self._policy, self._health) if config.mqtt.home_assistant else None
                 )
                 mqtt = parts.enter_context(closing(Mqtt(config.mqtt, self.claim, self._from_broker, summary)))
-                self._followers += [summary.follow, mqtt.publish] if summary else [mqtt.publish]
+                self._followers += [summary.follow] if summary else []
+                self._followers += [mqtt.publish] if config.publishes_events else []
                 mqtt.start()
             self._sync = None
             if config.sync and config.mqtt:

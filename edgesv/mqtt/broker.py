@@ -28,6 +28,7 @@ class MqttSettings(Options):
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
+    events: bool | None = None  # None: unless the broker is there for sync
     claims: bool = False
     home_assistant: bool = False
     discovery_prefix: str = "homeassistant"
@@ -40,6 +41,8 @@ class MqttSettings(Options):
             raise Error("discovery_prefix must be a topic of letters, digits, _, - and /")
         if not re.fullmatch(r"[\w:%-]{1,63}(\.[\w%-]{1,63})*\.?", self.host):
             raise Error("host must be a name or an address alone; set port and tls with their own keys")
+        if self.home_assistant and self.events is False:
+            raise Error("home_assistant has no effect without events")
         needs = {"ca_file": "tls", "cert_file": "tls", "key_file": "cert_file", "password_file": "username"}
         for key, needed in needs.items():
             if getattr(self, key) and not getattr(self, needed):
