@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing
+from itertools import takewhile
+from pathlib import Path
 
 import pytest
 from brokers import HOST
@@ -130,3 +132,24 @@ def test_a_new_door_takes_1000_people_through_a_kill_and_decides_all_the_while(s
     print(
         f"\n1,000 people in {seconds:.1f} s, with {len(waits)} decisions; the slowest took {max(waits):.2f} s"
     )
+
+
+@pytest.mark.parametrize("events", [False, True])
+def test_a_syncing_loop_tells_the_broker_no_name_unless_asked(broker, site, events):
+    door, config = site("front")
+    door.enroll("johanna", JOHN[:3])
+    text = Path(config).read_text()
+    Path(config).write_text(text.replace("[mqtt]", "[mqtt]\nevents = true") if events else text)
+    client, seen = broker.watch()
+    with Running("--config", config, "--input", "-") as run:
+        wait_until(lambda: seen.get(timeout=20)["event"] == "edgesv/front/status")
+        run.say(JOHN[3])
+        assert run.events.next("decision")["name"] == "johanna"
+        run.stdin.close()
+        run.wait(20)
+    client.publish("end", "")
+    heard = [
+        str(message)
+        for message in takewhile(lambda one: one["event"] != "end", iter(lambda: seen.get(timeout=10), None))
+    ]
+    assert any("johanna" in message for message in heard) == events

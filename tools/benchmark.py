@@ -19,8 +19,8 @@ from timing.sweeps import Sweeps
 from edgesv.native.binding import BEST_KERNEL, KERNELS
 
 LEAST_LEAD = 2
-LEAST_LEADS = {"A 3 s attempt": 30, "statistics, 1024": 2.5, "Front end": 2.5}  # by part of a race's label
-MOST_IDENTIFY, MOST_COLD = 5, 1.6
+LEAST_LEADS = {"A 3 s attempt": 35, "statistics, 1024": 2.5}  # by part of a race's label
+MOST_IDENTIFY, MOST_COLD = 1.6, 1.3
 
 
 def race(kernel, kaldi, peer):
@@ -41,11 +41,12 @@ def race(kernel, kaldi, peer):
     return lost
 
 
-def sweep(folder):
+def sweep(folder, peer):
     sweeps = Sweeps(folder)
     time, memory = sweeps.start_up()
     sweeps.lengths()
     identify = sweeps.crowds()
+    sweeps.features(peer)
     sweeps.batch_jobs()
     sweeps.systems()
     print(f"\nIdentify among 1,000 takes {identify:.2f}x verify.")
@@ -68,7 +69,7 @@ def main():
         if args.only != "sweeps":
             missed += race(args.kernel, args.kaldi and Kaldi(args.kaldi, folder), args.peer)
         if args.only != "races":
-            missed += sweep(Path(folder))
+            missed += sweep(Path(folder), args.peer)
     return f"past their limits: {'; '.join(missed)}" if missed else 0
 
 

@@ -32,7 +32,8 @@ def program():
     folder, sources = BUILD / "host", [*sorted(CORE.rglob("*.c")), *EXAMPLE]
     flags = f"@{CORE}/compile_flags.txt", "-O1", "-DESV_MAX_COMPONENTS=128", "-DDOOR_RAM=700000", f"-I{CORE}"
     texts = [
-        path.read_bytes() for path in (*sorted(CORE.rglob("*.[ch]")), *sorted(EXAMPLE[0].parent.glob("*.[ch]")))
+        path.read_bytes()
+        for path in (*sorted(CORE.rglob("*.[ch]")), *sorted(EXAMPLE[0].parent.glob("*.[ch]")))
     ]
     return (
         cached(folder, (flags, texts), lambda: run("cc", *flags, *sources, "-lm", "-o", folder / "door"))

@@ -7,6 +7,7 @@ import sys
 from copy import replace
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import soundfile
@@ -16,14 +17,17 @@ from store_scale import build
 
 import edgesv
 from edgesv import Verifier
-from edgesv.audio.folders import VOICES, people_in
+from edgesv.audio.folders import DIGITS, VOICES, people_in
 from edgesv.audio.listening import listen
+from edgesv.audio.onnx import SpeakerModel
 from edgesv.cli.bench import RATE, demo_takes
 from edgesv.cli.bench import best_seconds as seconds
 from edgesv.evaluation.evaluation import evaluate
 from edgesv.model.model import load_model
+from edgesv.model.outside import Outside, digest
 from edgesv.model.setup import Setup
 from edgesv.model.systems import SYSTEM_NAMES
+from edgesv.native.settings import VOICE_MODES, Blend
 from edgesv.training.recipes import RECIPES
 from edgesv.training.training import train
 
@@ -48,6 +52,11 @@ sys.exit(os.waitstatus_to_exitcode(status) not in (0, 1))
 
 def ms(work):
     return 1e3 * seconds(work)
+
+
+def side_by_side(*works, rounds=300):
+    """The best milliseconds of each. They take turns, since a shared machine's speed drifts."""
+    return 1e3 * np.min([[timeit(work, number=1) for work in works] for _ in range(rounds)], 0)
 
 
 def cold_python(*arguments, runs=3, feed=None):
@@ -132,9 +141,12 @@ class Sweeps:
                     fresh.verify("john", audio)
 
             with Verifier(store) as door:
+                verify, identify = side_by_side(
+                    partial(door.verify, "john", audio), partial(door.identify, audio)
+                )
                 columns[people] = {
-                    "Verify": ms(partial(door.verify, "john", audio)),
-                    "Identify": ms(partial(door.identify, audio)),
+                    "Verify": verify,
+                    "Identify": identify,
                     "Export": ms(partial(door.export, export)),
                     "Identify in C": self.in_c(-1, ATTEMPT),
                     "Open the export in C": self.in_c("open"),
@@ -179,6 +191,54 @@ class Sweeps:
             "Cold `enroll`",
         )
         print_table(["System", *headings], rows)
+
+    def features(self, peer):
+        """Milliseconds for prompted digits, a stream under the policy, and a user's speaker model."""
+        answer, folder = DIGITS / "test/synthetic-cori/38617.opus", self.folder
+        samples = soundfile.read(answer, dtype="float32")
+        stream = np.pad(ATTEMPT, RATE) + np.random.default_rng(0).normal(0, 1e-4, 5 * RATE).astype(np.float32)
+
+        def listen_to(policy):
+            listening = policy.listen("john", rate=RATE)
+            return [listening.feed(block) for block in stream.reshape(-1, RATE // 50)]
+
+        with Verifier(store := folder / "digits.db", mode="prompted") as door:
+            enrol = partial(door.enroll, "cori", DIGITS / "enroll", replace=True)
+            command = "enroll", "cori", DIGITS / "enroll", "--replace", "--store", store
+            rows = [["Enrol six strings of digits", ms(enrol), cold(*command)]]
+            command = "verify", "cori", answer, "--prompt", answer.stem, "--store", store
+            rows.append(
+                [
+                    "Verify five digits, 2 s",
+                    ms(partial(door.verify, "cori", samples, prompt=answer.stem)),
+                    cold(*command),
+                ]
+            )
+        with (
+            Verifier(self.store()) as door,
+            edgesv.Policy(door, edgesv.PolicySettings(learn=False)) as policy,
+        ):
+            rows.append(["`Policy.listen`, 5 s in 20 ms blocks", ms(partial(listen_to, policy)), ""])
+        if peer:
+            with Verifier(store := folder / "fused.db", model=self.unfitted(peer)) as door:
+                door.enroll("john", [(take, RATE) for take in JOHN[:3]])
+                fused = ms(partial(door.verify, "john", (ATTEMPT, RATE)))
+            rows.append(
+                [
+                    f"Verify 3 s with {peer.stem} fused in",
+                    fused,
+                    cold("verify", "john", self.wav, "--store", store),
+                ]
+            )
+        print_table(["Job", "Python", "Cold command"], rows)
+
+    def unfitted(self, peer):
+        """A model that holds the peer, with weights that will do for timing."""
+        onnx = peer.read_bytes()
+        centre = 0 * SpeakerModel(onnx).embedding(np.eye(300, 80, dtype=np.float32))
+        outside = Outside(digest(onnx), centre, dict.fromkeys(VOICE_MODES, Blend(1, 1, 0, 0)), lambda: onnx)
+        replace(load_model(None), outside=outside).save(path := self.folder / "fused.esv")
+        return path
 
     def batch_jobs(self):
         """Milliseconds for the longer jobs."""
