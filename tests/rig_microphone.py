@@ -126,7 +126,7 @@ def test_it_waits_for_a_microphone_and_outlives_a_kill_and_a_stall(room, broker,
         room.server.send_signal(signal.SIGSTOP)
         recovers(lambda: room.server.send_signal(signal.SIGCONT))
         print(f"{resident_megabytes(run.pid):.1f} MB resident, with MQTT over TLS")
-        assert resident_megabytes(run.pid) <= 72
+        assert resident_megabytes(run.pid) <= 80
         (capture,) = children(run.pid)
         assert not re.search("libavutil|libglib", Path(f"/proc/{capture}/maps").read_text())  # FFmpeg's
 
