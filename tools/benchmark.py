@@ -51,7 +51,7 @@ def sweep(folder, peer):
     sweeps.systems()
     print(f"\nIdentify among 1,000 takes {identify:.2f}x verify.")
     print(f"A cold verify takes {time:.2f}x the imports' time and {memory:.2f}x their memory.")
-    return ["identify"] * (identify > MOST_IDENTIFY) + ["cold verify"] * int(max(time, memory) > MOST_COLD)
+    return ["identify"] * int(identify > MOST_IDENTIFY) + ["cold verify"] * int(max(time, memory) > MOST_COLD)
 
 
 def main():

@@ -1,5 +1,6 @@
 """From keys and bits to badges. rig_osdp.py and on_system.py have the real devices."""
 
+import random
 import time
 from contextlib import nullcontext
 from itertools import islice
@@ -100,3 +101,16 @@ def test_a_bad_table_names_its_fault(tmp_path, text, message):
     (tmp_path / "door.toml").write_text(text)
     with pytest.raises(edgesv.Error, match=message):
         load_config(tmp_path / "door.toml")
+
+
+def test_random_frames_give_a_badge_only_if_whole_and_with_their_parity():
+    choose, shown = random.Random(0), []
+    reader = Wiegand("chip", 0, 1, 0.05, shown.append)
+    for _ in range(5000):
+        bits = "".join(choose.choices("01?", [50, 50, 1], k=choose.choice([26, 34, choose.randint(1, 256)])))
+        shown.clear()
+        reader._end(bits, 0, Keys(shown.append))
+        half = len(bits) // 2
+        is_card = len(bits) in (26, 34) and "?" not in bits
+        is_card = is_card and (bits[:half].count("1") % 2, bits[half:].count("1") % 2) == (0, 1)
+        assert any(ids(shown)) == is_card
