@@ -153,3 +153,10 @@ def test_a_syncing_loop_tells_the_broker_no_name_unless_asked(broker, site, even
         for message in takewhile(lambda one: one["event"] != "end", iter(lambda: seen.get(timeout=10), None))
     ]
     assert any("johanna" in message for message in heard) == events
+
+
+def test_doctor_tries_the_group(site, capsys):
+    _, config = site("front")
+    main(["doctor", "--config", config, "--input", str(JOHN[3]), "--json"])
+    findings = json.loads(capsys.readouterr().out)["findings"]
+    assert [one["status"] for one in findings if one["part"] == "sync"] == ["ok"]
