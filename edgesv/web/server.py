@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from cheroot import wsgi
+from cheroot.server import HTTPConnection
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from ..errors import Error
@@ -51,7 +52,15 @@ class _Tls(BuiltinSSLAdapter):
         return wrapped, {"wsgi.url_scheme": "https", "HTTPS": "on"}
 
 
+class _Connection(HTTPConnection):
+    def close(self) -> None:
+        """cheroot leaves its writer open, to flush later into a closed socket what a client left unread."""
+        self.wfile.raw.close()
+        super().close()
+
+
 class _Cheroot(wsgi.Server):
+    ConnectionClass = _Connection
     max_request_header_size = _MOST_HEADER_BYTES
     max_request_body_size = 2 * MOST_UPLOAD_BYTES  # up to here the page itself explains the limit
 
