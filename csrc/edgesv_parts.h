@@ -47,7 +47,7 @@ typedef struct {
     int32_t taps, stride, dilation;
     int32_t bands, channels, span, band_stride;
     int32_t outputs, rectify, residual, bits;
-    uint32_t matrix, bias, vector, spare;
+    uint32_t matrix, bias, vector, run;
 } esv_layer;
 
 /* It points into a model. Without `layers` there is no such network. */

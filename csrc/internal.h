@@ -115,6 +115,16 @@ static inline int esv_layer_queue(const esv_layer *l, int block) {
                    esv_layer_row(l));
 }
 
+/* Floats that hold the inputs of a matrix in bytes, as 16 bits each. */
+static inline int esv_layer_quads(const esv_layer *l, int block) {
+    return l->bits == 8 ? esv_pad(block * l->taps * l->channels / 2) : 0;
+}
+
+/* Four of those, in the order that suits the kernel. */
+typedef struct __attribute__((may_alias, aligned(4))) {
+    int16_t values[4];
+} esv_quad;
+
 typedef enum { ESV_SLOW, ESV_FAST, ESV_MIRRORED, ESV_FAULTS } esv_fault;
 enum {
     ESV_EAR_BANDS = 64,
@@ -170,7 +180,8 @@ extern const esv_kernels esv_kernels_plain, esv_kernels_neon, esv_kernels_avx2, 
 const esv_kernels *esv_find_kernels(esv_kernel kernel);
 
 esv_status esv_check_networks(const esv_kernels *kernels, const esv_networks *networks);
-int esv_network_work(const esv_network *network, int block); /* floats */
+int esv_network_work(const esv_network *network, int block);  /* floats */
+int esv_network_quads(const esv_network *network, int block); /* of those */
 esv_status esv_read_format1(const void *file, esv_model *model);
 
 struct esv_frontend {

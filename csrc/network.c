@@ -21,7 +21,7 @@ static bool has_shape(const esv_layer *l, int width) {
     if (esv_layer_reach(l) > MOST_REACH || esv_layer_width(l) > MOST_WIDTH) return false;
     if (l->residual && (l->stride > 1 || esv_layer_width(l) != width)) return false;
     if (l->bands > 1) return l->bits == 32 && l->bands % (8 * l->band_stride) == 0;
-    return l->span == 1 && (l->bits == 8 || l->bits == 32);
+    return l->span == 1 && (l->bits == 8 ? l->run == 4 : l->bits == 32);
 }
 
 static esv_status check_values(const esv_kernels *kernels, const esv_network *network, uint32_t offset,
@@ -84,10 +84,17 @@ esv_status esv_check_networks(const esv_kernels *kernels, const esv_networks *ne
     return status || !networks->speaker.layers ? status : check_speaker(kernels, &networks->speaker);
 }
 
+int esv_network_quads(const esv_network *network, int block) {
+    int floats = 0;
+    for (const esv_layer *l = network->layers; l->kind; l++)
+        floats = esv_max(floats, esv_layer_quads(l, block));
+    return floats;
+}
+
 int esv_network_work(const esv_network *network, int block) {
     const esv_layer *l = network->layers;
-    int floats = 0;
     if (!l) return 0;
+    int floats = esv_network_quads(network, block);
     for (; l->kind == ESV_CONVOLUTION; l++) floats += esv_layer_queue(l, block);
     floats += block * esv_layer_width(l - 1);
     return floats + (l->kind ? 2 * l->channels + block * l->outputs : 0);

@@ -40,10 +40,6 @@ static inline void v_store_some(float *to, vec a, int count) {
         _mm256_maskstore_ps(to, first_lanes(count), a);
 }
 
-static inline vec v_load_bytes(const int8_t *from, int vector) {
-    return (void)vector, _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)from)));
-}
-
 static inline float v_sum(vec a) {
     a = v_add(a, _mm256_permute2f128_ps(a, a, 1));
     a = v_add(a, _mm256_permute_ps(a, 0x4e));
@@ -96,6 +92,31 @@ static inline void add_pair_products(ivec sums[ESV_PAIR_TILE][PAIR_VECTORS], con
         UNROLL for (int v = 0; v < PAIR_VECTORS; v++) sums[r][v] +=
             (ivec)_mm256_madd_epi16(bits_of(v_set(left[r])), bits_of(v_load(right + v * LANES)));
     }
+}
+
+enum { BYTE_ROWS = 6, BYTE_VECTORS = 1, BYTE_QUADS = 1 }; /* with more, GCC spills products */
+
+static inline void store_quads(esv_quad *to, int step, const vec *a) {
+    __m256i low = _mm256_shuffle_epi8(bits_of(*a), _mm256_set1_epi64x(0x0d0c090805040100));
+    _mm_storel_epi64((__m128i_u *)to, _mm256_castsi256_si128(low));
+    _mm_storel_epi64((__m128i_u *)(to + step), _mm256_extracti128_si256(low, 1));
+}
+
+/* Two neighbouring lanes share a column. */
+ALWAYS_INLINE void add_quad_products(ivec sums[BYTE_ROWS][2], int rows, const esv_quad *left,
+                                     const int8_t *right) {
+    __m256i weights[2];
+    UNROLL for (int i = 0; i < 2; i++) weights[i] =
+        _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i_u *)right + i));
+    UNROLL for (int r = 0; r < rows; r++) {
+        __m256i quad = _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i_u *)(left + r)));
+        UNROLL for (int i = 0; i < 2; i++) sums[r][i] += (ivec)_mm256_madd_epi16(quad, weights[i]);
+    }
+}
+
+static inline ivec quad_sums(const ivec *sums, int vector) {
+    return (void)vector,
+           (ivec)_mm256_permute4x64_epi64(_mm256_hadd_epi32((__m256i)sums[0], (__m256i)sums[1]), 0xd8);
 }
 
 #include "body.h"

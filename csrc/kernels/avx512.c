@@ -42,10 +42,6 @@ static inline void v_store_some(float *to, vec a, int count) {
         _mm512_mask_storeu_ps(to, first_lanes(count), a);
 }
 
-static inline vec v_load_bytes(const int8_t *from, int vector) {
-    return (void)vector, _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i *)from)));
-}
-
 static inline unsigned v_at_least(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
 
 static inline vec v_if_at_least(vec a, vec b, vec yes, vec no) {
@@ -79,6 +75,33 @@ static inline void add_pair_products(ivec sums[ESV_PAIR_TILE][PAIR_VECTORS], con
         UNROLL for (int v = 0; v < PAIR_VECTORS; v++) sums[r][v] = (ivec)_mm512_dpwssd_epi32(
             (__m512i)sums[r][v], bits_of(v_set(left[r])), bits_of(v_load(right + v * LANES)));
     }
+}
+
+enum { BYTE_ROWS = 6, BYTE_VECTORS = 1, BYTE_QUADS = 2 };
+
+static inline void store_quads(esv_quad *to, int step, const vec *a) {
+    __m256i low = _mm512_cvtepi32_epi16(bits_of(*a));
+    UNROLL for (int i = 0; i < 4; i++) memcpy(to + i * step, (const esv_quad *)&low + i, sizeof *to);
+}
+
+/* Two neighbouring lanes share a column. */
+ALWAYS_INLINE void add_quad_products(ivec sums[BYTE_ROWS][2], int rows, const esv_quad *left,
+                                     const int8_t *right) {
+    __m512i weights[2];
+    UNROLL for (int i = 0; i < 2; i++) weights[i] =
+        _mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i_u *)right + i));
+    UNROLL for (int r = 0; r < rows; r++) {
+        __m512i quad = _mm512_broadcastq_epi64(_mm_loadl_epi64((const __m128i_u *)(left + r)));
+        UNROLL for (int i = 0; i < 2; i++) sums[r][i] =
+            (ivec)_mm512_dpwssd_epi32((__m512i)sums[r][i], quad, weights[i]);
+    }
+}
+
+static inline ivec quad_sums(const ivec *sums, int vector) {
+    ivec even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    __m512i a = (__m512i)sums[0], b = (__m512i)sums[1];
+    return (void)vector, (ivec)_mm512_add_epi32(_mm512_permutex2var_epi32(a, (__m512i)even, b),
+                                                _mm512_permutex2var_epi32(a, (__m512i)(even + 1), b));
 }
 
 #include "body.h"

@@ -5,7 +5,6 @@
  *   TILE_ROWS, TILE_VECTORS    the matrix product's register tile
  *   v_set v_load v_store       memory need not be aligned
  *   v_load_some v_store_some   the first `count` lanes, or all of them if there are fewer; the rest load as 0
- *   v_load_bytes(from, vector)  signed bytes as floats; `vector` is its place in the tile
  *   v_add v_sub v_mul v_div v_min v_max
  *   v_fma(a, b, c)             a * b + c
  *   v_sum v_largest            across the lanes
@@ -22,6 +21,14 @@
  *   v_pair(a, b)               the low 16 bits of a, then those of b
  *   add_pair_products          for each row of the tile and each lane, adds the two products of their words
  *
+ * and for bytes.h:
+ *
+ *   BYTE_ROWS, BYTE_VECTORS    its tile, in which each row has two ivecs of sums
+ *   BYTE_QUADS                 how far to unroll: 1, 2 or 4
+ *   store_quads(to, step, a)   the low 16 bits of each of max(LANES, 4) values, to quads that lie `step`
+ * apart add_quad_products          for each row of the tile, adds the products of its quad with each column's
+ * bytes quad_sums(sums, vector)    a row's sums for that vector of columns
+ *
  * One that can multiply by a lane also defines FACTORS and the three names that default below.
  */
 #define EACH_VECTOR(i, count) for (int i = 0; i < (count); i += LANES)
@@ -33,12 +40,21 @@ static inline factors f_load(const float *from, int count) { return (void)count,
 static inline vec v_fma_factor(vec a, factors b, int lane, vec c) { return (void)lane, v_fma(a, b, c); }
 #endif
 
+enum {
+    ENGINE_BLOCK = 8 / TILE_ROWS * TILE_ROWS
+}; /* a network's rows; more would cost firmware too much memory */
+
+static inline const float *layer_floats(const esv_network *network, uint32_t offset) {
+    return (const float *)((const char *)network->weights + offset);
+}
+
 #include "arithmetic.h"
 #include "matrix.h"
 #include "pairs.h"
 #include "spectrum.h"
 #include "speech.h"
 #include "cepstra.h"
+#include "bytes.h"
 #include "layers.h"
 #include "engine.h"
 #include "cleaner.h"

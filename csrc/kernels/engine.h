@@ -4,8 +4,6 @@
  * before it for what it lacks, back to the source. Before the first row and after the last there are zeros.
  */
 
-enum { ENGINE_BLOCK = 8 / TILE_ROWS * TILE_ROWS }; /* more would cost firmware too much memory */
-
 typedef struct {
     float *rows;
     int held, due; /* rows in the queue, and those still to come */
@@ -15,11 +13,13 @@ typedef struct {
     const esv_network *network;
     int count;                        /* of the layers that run, up to any pooling */
     queue queues[ESV_MAX_LAYERS + 1]; /* the last has the outputs */
+    float *quads;
 } engine;
 
 /* Returns the work area past the queues. */
 static float *start_engine(engine *e, int rows, float *work) {
     const esv_layer *layer = e->network->layers;
+    e->quads = work, work += esv_network_quads(e->network, ENGINE_BLOCK);
     for (e->count = 0; layer->kind == ESV_CONVOLUTION; layer++) {
         e->queues[e->count++] = (queue){work, esv_layer_reach(layer), rows};
         int floats = esv_layer_queue(layer, ENGINE_BLOCK);
@@ -43,7 +43,7 @@ static void run_layer(engine *e, int index, int rows) {
     const esv_layer *layer = e->network->layers + index;
     queue *in = e->queues + index, *out = in + 1;
     int used = rows * layer->stride, row = esv_layer_row(layer);
-    apply_layer(e->network, layer, in->rows, rows, end_of_queue(e, index + 1));
+    apply_layer(e->network, layer, in->rows, rows, e->quads, end_of_queue(e, index + 1));
     out->held += rows, out->due -= rows, in->held -= used;
     memmove(in->rows, in->rows + used * row, (size_t)(in->held * row) * sizeof(float));
 }

@@ -28,7 +28,7 @@ ALWAYS_INLINE void convolve_columns(const esv_product *product, int taps, int ta
                                     int vectors) {
     ROLLED for (int band = 0; band < product->rows; band += NARROW_ROWS) {
         esv_product p = *product;
-        tile t = {band, column, NARROW_ROWS, vectors, LANES, false};
+        tile t = {band, column, NARROW_ROWS, vectors, LANES};
         vec sums[TILE_SUMS];
         p.right_step = ESV_PANEL, p.start_step = 0;
         start_tile(&p, t, sums);
@@ -47,42 +47,24 @@ ALWAYS_INLINE void convolve(const esv_product *p, int taps, int tap_step) {
         convolve_columns(p, taps, tap_step, column, 1);
 }
 
-static inline const float *layer_floats(const esv_network *network, uint32_t offset) {
-    return (const float *)((const char *)network->weights + offset);
-}
-
-/* Turns the sums of a matrix in bytes into the layer's outputs. */
-static void finish_bytes(const esv_network *network, const esv_layer *layer, int rows, float *out) {
-    const float *scales = layer_floats(network, layer->vector), *bias = layer_floats(network, layer->bias);
-    vec least = v_set(layer->rectify ? 0 : -INFINITY);
-    for (int r = 0, columns = layer->outputs; r < rows; r++, out += columns)
-        EACH_VECTOR (c, columns)
-            v_store(out + c, v_max(v_fma(v_load(out + c), v_load(scales + c), v_load(bias + c)), least));
-}
-
 /* `rows` outputs of a layer without bands. Taps that adjoin make one product. */
 static void apply_dense(const esv_network *network, const esv_layer *layer, const float *in, int rows,
                         float *out) {
     int width = layer->channels, pieces = layer->dilation > 1 ? layer->taps : 1;
     esv_product p = packed_product(in, layer->stride * width, rows, layer->taps * width, layer->outputs, out);
-    const char *matrix = (const char *)network->weights + layer->matrix;
     p.depth /= pieces;
-    p.start = layer->bits == 8 ? NULL : layer_floats(network, layer->bias);
+    p.right = layer_floats(network, layer->matrix), p.start = layer_floats(network, layer->bias);
     for (int piece = 0; piece < pieces; piece++) {
-        p.right = (const float *)(matrix + piece * p.depth * ESV_PANEL * (layer->bits / 8));
-        p.rectify = layer->bits != 8 && layer->rectify && piece + 1 == pieces;
-        if (layer->bits == 8)
-            multiply_bytes(&p);
-        else
-            multiply(&p);
-        p.left += layer->dilation * width, p.start = out, p.start_step = p.out_step;
+        p.rectify = layer->rectify && piece + 1 == pieces;
+        multiply(&p);
+        p.left += layer->dilation * width, p.right += p.depth * ESV_PANEL;
+        p.start = out, p.start_step = p.out_step;
     }
-    if (layer->bits == 8) finish_bytes(network, layer, rows, out);
 }
 
 /* A layer with bands makes one row at a time. */
 static void apply_layer(const esv_network *network, const esv_layer *layer, const float *in, int rows,
-                        float *out) {
+                        float *quads, float *out) {
     if (layer->bands > 1) {
         esv_product p =
             packed_product(in, layer->band_stride * layer->channels, layer->bands / layer->band_stride,
@@ -90,6 +72,8 @@ static void apply_layer(const esv_network *network, const esv_layer *layer, cons
         p.right = layer_floats(network, layer->matrix), p.start = layer_floats(network, layer->bias);
         p.panel_step *= layer->taps, p.rectify = layer->rectify;
         convolve(&p, layer->taps, layer->dilation * esv_layer_row(layer));
+    } else if (layer->bits == 8) {
+        apply_bytes(network, layer, in, rows, quads, out);
     } else {
         apply_dense(network, layer, in, rows, out);
     }

@@ -6,7 +6,6 @@ enum { TILE_COLUMNS = TILE_VECTORS * LANES, TILE_SUMS = TILE_ROWS * TILE_VECTORS
 typedef struct {
     int row, column, rows, vectors;
     int last_width; /* lanes of the last vector */
-    bool bytes;     /* the right matrix holds signed bytes, in whole vectors */
 } tile;
 
 ALWAYS_INLINE int tile_width(tile t, int v) { return v + 1 < t.vectors ? LANES : t.last_width; }
@@ -23,19 +22,16 @@ ALWAYS_INLINE void start_tile(const esv_product *p, tile t, vec *sums) {
     }
 }
 
-ALWAYS_INLINE ptrdiff_t right_bytes(tile t, ptrdiff_t values) { return t.bytes ? values : 4 * values; }
-
 /* `count` steps of the depth: FACTORS, or 1. */
-ALWAYS_INLINE void add_steps(const esv_product *p, tile t, const float *left, const char *right, int count,
+ALWAYS_INLINE void add_steps(const esv_product *p, tile t, const float *left, const float *right, int count,
                              vec *sums) {
     ptrdiff_t panel_step = p->panel_step ? p->panel_step : ESV_PANEL, left_step = p->left_step;
     factors values[TILE_SUMS];
-    UNROLL for (int k = 0; k < count; k++, right += right_bytes(t, p->right_step)) {
+    UNROLL for (int k = 0; k < count; k++, right += p->right_step) {
         vec weights[TILE_VECTORS];
         UNROLL for (int v = 0; v < t.vectors; v++) {
-            const void *at =
-                right + right_bytes(t, v * LANES / ESV_PANEL * panel_step + v * LANES % ESV_PANEL);
-            weights[v] = t.bytes ? v_load_bytes(at, v) : v_load_some(at, tile_width(t, v));
+            const float *at = right + v * LANES / ESV_PANEL * panel_step + v * LANES % ESV_PANEL;
+            weights[v] = v_load_some(at, tile_width(t, v));
         }
         UNROLL for (int r = 0; r < t.rows; r++) {
             if (!k) values[r] = f_load(left + r * left_step, count);
@@ -46,10 +42,9 @@ ALWAYS_INLINE void add_steps(const esv_product *p, tile t, const float *left, co
 }
 
 ALWAYS_INLINE void add_to_tile(const esv_product *p, tile t, vec *sums) {
-    ptrdiff_t panel_step = p->panel_step ? p->panel_step : ESV_PANEL, step = right_bytes(t, p->right_step);
+    ptrdiff_t panel_step = p->panel_step ? p->panel_step : ESV_PANEL, step = p->right_step;
     const float *left = p->left + (ptrdiff_t)t.row * p->left_step;
-    const char *right =
-        (const char *)p->right + right_bytes(t, t.column / ESV_PANEL * panel_step + t.column % ESV_PANEL);
+    const float *right = p->right + t.column / ESV_PANEL * panel_step + t.column % ESV_PANEL;
     int whole = p->depth / FACTORS;
     ROLLED for (int i = 0; i < whole; i++, left += FACTORS, right += FACTORS * step)
         add_steps(p, t, left, right, FACTORS, sums);
@@ -76,16 +71,15 @@ ALWAYS_INLINE void multiply_tile(const esv_product *p, tile t) {
     store_tile(p, t, sums);
 }
 
-ALWAYS_INLINE void multiply_columns(const esv_product *p, int column, int vectors, int last_width,
-                                    bool bytes) {
+ALWAYS_INLINE void multiply_columns(const esv_product *p, int column, int vectors, int last_width) {
     int row = 0;
     for (; row + TILE_ROWS <= p->rows; row += TILE_ROWS)
-        multiply_tile(p, (tile){row, column, TILE_ROWS, vectors, last_width, bytes});
+        multiply_tile(p, (tile){row, column, TILE_ROWS, vectors, last_width});
     if (row + TILE_ROWS / 2 <= p->rows) {
-        multiply_tile(p, (tile){row, column, TILE_ROWS / 2, vectors, last_width, bytes});
+        multiply_tile(p, (tile){row, column, TILE_ROWS / 2, vectors, last_width});
         row += TILE_ROWS / 2;
     }
-    for (; row < p->rows; row++) multiply_tile(p, (tile){row, column, 1, vectors, last_width, bytes});
+    for (; row < p->rows; row++) multiply_tile(p, (tile){row, column, 1, vectors, last_width});
 }
 
 /* Whole tiles of a packed matrix, compiled for its constant step. Returns the columns that are done. */
@@ -94,19 +88,8 @@ __attribute__((noinline)) static int multiply_panels(const esv_product *product)
     p.right_step = ESV_PANEL;
     int column = 0;
     for (; column + TILE_COLUMNS <= p.columns; column += TILE_COLUMNS)
-        multiply_columns(&p, column, TILE_VECTORS, LANES, false);
+        multiply_columns(&p, column, TILE_VECTORS, LANES);
     return column;
-}
-
-/* The same for all the columns of a packed matrix in bytes. */
-static void multiply_bytes(const esv_product *product) {
-    esv_product p = *product;
-    p.right_step = ESV_PANEL, p.rectify = false;
-    int column = 0;
-    for (; column + TILE_COLUMNS <= p.columns; column += TILE_COLUMNS)
-        multiply_columns(&p, column, TILE_VECTORS, LANES, true);
-    for (; TILE_COLUMNS > (int)ESV_PANEL && column < p.columns; column += LANES)
-        multiply_columns(&p, column, 1, LANES, true);
 }
 
 /* Every tile adds in the same order, so a result does not depend on its place in the matrix. */
@@ -114,12 +97,12 @@ static void multiply(const esv_product *product) {
     esv_product p = *product;
     int column = p.right_step == ESV_PANEL ? multiply_panels(product) : 0;
     for (; column + TILE_COLUMNS <= p.columns; column += TILE_COLUMNS)
-        multiply_columns(&p, column, TILE_VECTORS, LANES, false);
+        multiply_columns(&p, column, TILE_VECTORS, LANES);
     if (TILE_VECTORS > 3 && column + 3 * LANES == p.columns) /* as the ear's layers have */
-        multiply_columns(&p, column, esv_min(3, TILE_VECTORS), LANES, false), column = p.columns;
+        multiply_columns(&p, column, esv_min(3, TILE_VECTORS), LANES), column = p.columns;
     for (; column + LANES < p.columns; column += 2 * LANES)
-        multiply_columns(&p, column, 2, p.columns - column - LANES, false);
-    if (column < p.columns) multiply_columns(&p, column, 1, p.columns - column, false);
+        multiply_columns(&p, column, 2, p.columns - column - LANES);
+    if (column < p.columns) multiply_columns(&p, column, 1, p.columns - column);
 }
 
 enum { DOT_ROWS = 4 };

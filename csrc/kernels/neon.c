@@ -98,12 +98,6 @@ static inline void v_store_some(float *to, vec a, int count) {
     if (count > 2) to[2] = a[2];
 }
 
-/* Two neighbouring vectors share their load and its first widening. */
-static inline vec v_load_bytes(const int8_t *from, int vector) {
-    int16x8_t both = vmovl_s8(vld1_s8(from - vector % 2 * LANES));
-    return vcvtq_f32_s32(vmovl_s16(vector % 2 ? vget_high_s16(both) : vget_low_s16(both)));
-}
-
 static inline unsigned v_at_least(vec a, vec b) {
     return sum_of_bits(vandq_u32(vcgeq_f32(a, b), (uint32x4_t){1, 2, 4, 8}));
 }
@@ -156,6 +150,63 @@ static inline void add_pair_products(ivec sums[ESV_PAIR_TILE][PAIR_VECTORS], con
     ADD_ALL(0);
     ADD_ALL(1);
 }
+
+enum { BYTE_ROWS = TILE_ROWS, BYTE_QUADS = 4 };
+
+#if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+/* SDOT takes bytes, so a quad is four low ones and four high ones, all signed. Each kind has its own sums. */
+enum { BYTE_VECTORS = 1 };
+
+static inline void store_quads(esv_quad *to, int step, const vec *a) {
+    uint8x16_t bytes = vreinterpretq_u8_s32(vaddq_s32(vreinterpretq_s32_f32(*a), vdupq_n_s32(128)));
+    uint8x8_t split = vqtbl1_u8(bytes, (uint8x8_t){0, 4, 8, 12, 1, 5, 9, 13});
+    (void)step, vst1_u8((uint8_t *)to, veor_u8(split, (uint8x8_t){128, 128, 128, 128}));
+}
+
+ALWAYS_INLINE void add_quad_products(ivec sums[BYTE_ROWS][2], int rows, const esv_quad *left,
+                                     const int8_t *right) {
+    int8x16_t weights = vld1q_s8(right), two[BYTE_ROWS / 2];
+    UNROLL for (int r = 0; r < rows; r += 2) two[r / 2] = vld1q_s8((const int8_t *)(left + r));
+    UNROLL for (int r = 0; r < rows; r += 2) {
+#define ADD_BYTES(lane)                                                                                      \
+    sums[r + lane / 2][lane % 2] = vdotq_laneq_s32(sums[r + lane / 2][lane % 2], weights, two[r / 2], lane);
+        ADD_BYTES(0) ADD_BYTES(1) ADD_BYTES(2) ADD_BYTES(3)
+    }
+}
+
+static inline ivec quad_sums(const ivec *sums, int vector) {
+    return (void)vector, vmlaq_n_s32(sums[0], sums[1], 256);
+}
+#else
+enum { BYTE_VECTORS = 2 };
+
+static inline void store_quads(esv_quad *to, int step, const vec *a) {
+    (void)step, vst1_s16(to->values, vmovn_s32(vreinterpretq_s32_f32(*a)));
+}
+
+ALWAYS_INLINE void add_quad_products(ivec sums[BYTE_ROWS][2], int rows, const esv_quad *left,
+                                     const int8_t *right) {
+    int8x8x4_t bytes = vld4_s8(right);
+    int16x8_t two[BYTE_ROWS / 2], weights;
+    UNROLL for (int r = 0; r < rows; r += 2) two[r / 2] = vld1q_s16(left[r].values);
+#ifdef __aarch64__
+#define ADD_ROW(r, lane)                                                                                     \
+    sums[r][0] = vmlal_laneq_s16(sums[r][0], vget_low_s16(weights), two[(r) / 2], lane);                     \
+    sums[r][1] = vmlal_high_laneq_s16(sums[r][1], weights, two[(r) / 2], lane);
+#else
+#define HALF(r) ((r) % 2 ? vget_high_s16(two[(r) / 2]) : vget_low_s16(two[(r) / 2]))
+#define ADD_ROW(r, lane)                                                                                     \
+    sums[r][0] = vmlal_lane_s16(sums[r][0], vget_low_s16(weights), HALF(r), (lane) % 4);                     \
+    sums[r][1] = vmlal_lane_s16(sums[r][1], vget_high_s16(weights), HALF(r), (lane) % 4);
+#endif
+#define ADD_INPUT(i)                                                                                         \
+    weights = vmovl_s8(bytes.val[i]);                                                                        \
+    UNROLL for (int r = 0; r < rows; r += 2) { ADD_ROW(r, i) ADD_ROW(r + 1, 4 + i) }
+    ADD_INPUT(0) ADD_INPUT(1) ADD_INPUT(2) ADD_INPUT(3)
+}
+
+static inline ivec quad_sums(const ivec *sums, int vector) { return sums[vector]; }
+#endif
 
 #include "body.h"
 #endif

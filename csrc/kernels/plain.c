@@ -15,7 +15,6 @@ static inline vec v_load(const float *from) { return *from; }
 static inline void v_store(float *to, vec a) { *to = a; }
 static inline vec v_load_some(const float *from, int count) { return (void)count, *from; }
 static inline void v_store_some(float *to, vec a, int count) { (void)count, *to = a; }
-static inline vec v_load_bytes(const int8_t *from, int vector) { return (void)vector, *from; }
 static inline vec v_add(vec a, vec b) { return a + b; }
 static inline vec v_sub(vec a, vec b) { return a - b; }
 static inline vec v_mul(vec a, vec b) { return a * b; }
@@ -54,5 +53,33 @@ static inline void add_pair_products(ivec sums[ESV_PAIR_TILE][PAIR_VECTORS], con
 #endif
     }
 }
+
+enum { BYTE_ROWS = 2, BYTE_VECTORS = 2, BYTE_QUADS = 2 }; /* a 32-bit ARM has registers for no more */
+
+/* The first and third make one word, as a column's bytes do when they are widened. */
+static inline void store_quads(esv_quad *to, int step, const vec *a) {
+    (void)step;
+    for (int i = 0; i < 4; i++) to->values[i / 2 + i % 2 * 2] = (int16_t)esv_bits(a[i]);
+}
+
+ALWAYS_INLINE void add_quad_products(ivec sums[BYTE_ROWS][2], int rows, const esv_quad *left,
+                                     const int8_t *right) {
+    UNROLL for (int c = 0; c < 2; c++, right += 4) {
+        UNROLL for (int r = 0; r < rows; r++) {
+#ifdef __ARM_FEATURE_SIMD32
+            int16x2_t words[2];
+            uint32_t bytes;
+            memcpy(words, left + r, sizeof words);
+            memcpy(&bytes, right, sizeof bytes);
+            UNROLL for (int i = 0; i < 2; i++) sums[r][c] =
+                __smlad(words[i], __sxtb16((int8x4_t)(bytes >> 8 * i)), sums[r][c]);
+#else
+            UNROLL for (int i = 0; i < 4; i++) sums[r][c] += left[r].values[i / 2 + i % 2 * 2] * right[i];
+#endif
+        }
+    }
+}
+
+static inline ivec quad_sums(const ivec *sums, int vector) { return sums[vector]; }
 
 #include "body.h"

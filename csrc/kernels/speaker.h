@@ -66,7 +66,7 @@ static void embed(const esv_network *network, const esv_spectrogram *s, int fram
     p.width = attend->channels;
     memset(p.pooled, 0, 2 * (size_t)p.width * sizeof(float));
     for (int steps; (steps = next_block(&e, read_speech, &source));) {
-        apply_layer(network, attend, rows, steps, out);
+        apply_layer(network, attend, rows, steps, e.quads, out);
         for (int t = 0; t < steps; t++)
             logits[t] =
                 dot(out + t * attend->outputs, layer_floats(network, attend->vector), attend->outputs);
@@ -76,7 +76,7 @@ static void embed(const esv_network *network, const esv_spectrogram *s, int fram
         *mean /= p.weight;
         *square = sqrtf(larger(*square / p.weight - *mean * *mean, LEAST_POOLED_VARIANCE));
     }
-    apply_layer(network, last, p.pooled, 1, embedding);
+    apply_layer(network, last, p.pooled, 1, e.quads, embedding);
     float scale = 1 / sqrtf(dot(embedding, embedding, ESV_EMBEDDING));
     for (int i = 0; i < ESV_EMBEDDING; i++) embedding[i] *= scale;
 }

@@ -10,6 +10,7 @@ from .binding import Bytes, Floats, aligned_bytes, check, ffi, lib
 
 _LIST = f"esv_layer[{lib.ESV_MAX_LAYERS + 1}]"
 _PANEL = 16
+_RUNS = {8: 4, 32: 1}  # by bits: the neighbouring inputs whose weights lie together
 
 
 class Layer(NamedTuple):
@@ -70,7 +71,8 @@ def pack_network(layers: Sequence[Layer]) -> Bytes:
         if layer.bits == 8:
             vector = np.abs(matrix).max(1, initial=1e-20) / 127
             matrix = np.rint(matrix / vector[:, None]).astype(np.int8)
-        fields["matrix"] = place(matrix.reshape(-1, _PANEL, depth).mT)
+        run = fields["run"] = _RUNS[layer.bits]
+        fields["matrix"] = place(matrix.reshape(-1, _PANEL, depth // run, run).swapaxes(1, 2))
         fields["bias"] = place(layer.bias.astype(np.float32))
         fields["vector"] = 0 if vector is None else place(vector.astype(np.float32))
         listed.append(fields | {"outputs": outputs, "channels": depth // (layer.taps * layer.span)})
@@ -82,9 +84,10 @@ def unpack_network(part: Bytes) -> list[Layer]:
     weights, layers = part[ffi.sizeof(_LIST) :], []
     for own in takewhile(lambda layer: layer.kind, ffi.from_buffer(_LIST, part)):
         depth, kind = own.taps * own.span * own.channels, np.int8 if own.bits == 8 else np.float32
-        matrix = np.frombuffer(weights, kind, depth * own.outputs, own.matrix).reshape(-1, depth, _PANEL)
+        matrix = np.frombuffer(weights, kind, depth * own.outputs, own.matrix)
+        matrix = matrix.reshape(own.outputs // _PANEL, -1, _PANEL, _RUNS[own.bits]).swapaxes(1, 2)
         bias, vector = (np.frombuffer(weights, np.float32, own.outputs, at) for at in (own.bias, own.vector))
-        matrix = matrix.mT.reshape(-1, depth) * (vector[:, None] if own.bits == 8 else np.float32(1))
+        matrix = matrix.reshape(-1, depth) * (vector[:, None] if own.bits == 8 else np.float32(1))
         shape = (getattr(own, name) for name in Layer._fields[2:-1])
         layer = Layer(matrix, bias, *shape)
         layers.append(layer._replace(attention=vector) if own.kind == lib.ESV_POOLING else layer)

@@ -68,6 +68,17 @@ def test_the_bundled_networks_follow_the_reference(kernel, narrow):
         assert segment.struct.narrow == narrow
 
 
+@pytest.mark.parametrize("taps", [1, 9])
+def test_the_largest_sums_of_bytes_do_not_overflow(kernel, taps):
+    """Every input and every weight is as large as can be, in a layer of 512 inputs or of 4,608."""
+    *_, pooling, last = random_layers()
+    ones = Layer(np.zeros((512, 64)), np.ones(512))
+    sums = Layer(np.outer(np.linspace(-1, 1, 64), np.ones(512 * taps)) / 512, np.zeros(64), taps, bits=8)
+    networks, samples = Networks(None, pack_network([ones, sums, pooling, last])), read(JOHN[0])
+    found = segment_of(Frontend(SETTINGS, kernel, networks), samples).embedding
+    np.testing.assert_allclose(found, reference.heard(samples, SETTINGS, networks)[1], atol=3e-4)
+
+
 def test_bytes_keep_each_weight_to_half_a_step():
     layers = random_layers()
     for given, found in zip(layers, unpack_network(pack_network(layers)), strict=True):
@@ -89,6 +100,7 @@ def test_bytes_keep_each_weight_to_half_a_step():
         (0, "band_stride", 0, "out of range"),
         (0, "bits", 8, "out of range"),
         (3, "bits", 16, "out of range"),
+        (3, "run", 0, "out of range"),
         (3, "channels", 127, "out of range"),
         (3, "span", 3, "out of range"),
         (6, "residual", 1, "out of range"),
