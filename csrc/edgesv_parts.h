@@ -225,7 +225,7 @@ int32_t esv_person_has(const esv_person *person, const esv_take *take);
  * enrolled, always keeps at least half of the weight. The phrase does not change. */
 esv_status esv_person_learn(esv_person *person, const esv_person *enrolled, const esv_take *take, void *work);
 
-enum { ESV_MAX_SITE_VOICES = 32, ESV_SHORTLIST = 8 };
+enum { ESV_MAX_SITE_VOICES = 32, ESV_SHORTLIST = 4 };
 
 size_t esv_site_size(const esv_gmm *ubm);
 /* Add each voice once, or the door learns to discount it. A full site stays as it is. */

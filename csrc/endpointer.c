@@ -44,6 +44,7 @@ struct esv_endpointer {
     int sample_count, newest;
     int held, due; /* steps of the ring that have not been handed out, and those of them that may be */
     int steps, run;
+    int edges[BANDS + 1]; /* of the wide bands, among the front end's */
     float recent[SYLLABLE];
     float smooth[BANDS], minima[FLOOR_BLOCKS][BANDS], floor[BANDS], sums[STEADY_BLOCKS][BANDS];
     utterance open; /* zeros between utterances */
@@ -104,18 +105,17 @@ esv_status esv_endpointer_init(esv_endpointer *e, size_t bytes, const esv_fronte
     /* The audio may start with a word. It has no floor to stand out from, and the next must wait for one. */
     e->open = (utterance){.length = 1, .quiet = -2 * e->pause};
     for (int band = 0; band < BANDS; band++) {
+        e->edges[band + 1] = (band + 1) * (frontend->settings.bands * 3 / 4) / BANDS;
         e->floor[band] = INFINITY;
         for (int block = 0; block < FLOOR_BLOCKS; block++) e->minima[block][band] = INFINITY;
     }
     return ESV_OK;
 }
 
-static void widen_bands(const esv_frontend *frontend, const float *row, float *energies) {
-    int used = frontend->settings.bands * 3 / 4;
+static void widen_bands(const esv_endpointer *e, const float *row, float *restrict energies) {
     for (int band = 0; band < BANDS; band++) {
-        int first = band * used / BANDS, last = (band + 1) * used / BANDS;
-        float energy = row[first];
-        for (int i = first + 1; i < last; i++) energy += row[i];
+        float energy = row[e->edges[band]];
+        ROLLED for (ptrdiff_t i = e->edges[band] + 1; i < e->edges[band + 1]; i++) energy += row[i];
         energies[band] = energy;
     }
 }
@@ -198,18 +198,20 @@ static void end_block(esv_endpointer *e) {
     bool steady = holds_still(e, blocks);
     const float *sums = sums_ago(e, blocks);
     if (steady && u->length && !died_away(u, sums, STEP * BLOCK_STEPS)) u->false_start = true;
+    float lowest[BANDS], floor[BANDS];
     for (int band = 0; band < BANDS; band++) {
-        float floor = e->minima[next % FLOOR_BLOCKS][band] = INFINITY;
-        for (int block = 0; block < FLOOR_BLOCKS; block++) {
-            float *minimum = &e->minima[block][band];
-            if (steady && *minimum < INFINITY)
-                *minimum = most(*minimum, STEADY_FLOOR * sums[band] / (STEP * BLOCK_STEPS));
-            floor = least(floor, *minimum);
-        }
-        e->floor[band] = floor;
+        lowest[band] = steady ? STEADY_FLOOR * sums[band] / (STEP * BLOCK_STEPS) : 0;
+        floor[band] = e->minima[next % FLOOR_BLOCKS][band] = INFINITY;
         /* Or a buzzer that became the floor would hide the words after it. */
         e->smooth[band] = least(e->smooth[band], LAG * sums_ago(e, 1)[band] / (STEP * BLOCK_STEPS));
     }
+    for (int block = 0; block < FLOOR_BLOCKS; block++) {
+        ROLLED for (int band = 0; band < BANDS; band++) {
+            e->minima[block][band] = most(e->minima[block][band], lowest[band]);
+            floor[band] = least(floor[band], e->minima[block][band]);
+        }
+    }
+    memcpy(e->floor, floor, sizeof floor);
     memset(sums_ago(e, 0), 0, sizeof e->sums[0]);
 }
 
@@ -220,9 +222,9 @@ static void take_step(esv_endpointer *e) {
     int step = step_samples(frontend);
     for (int t = 0; t < STEP; t += frontend->kernels->lanes)
         frontend->kernels->band_energies(frontend, samples + t * frontend->settings.frame_shift,
-                                         array(e, e->work), rows + t * frontend->row_step);
+                                         e->edges[BANDS], array(e, e->work), rows + t * frontend->row_step);
     for (int t = 0; t < STEP; t++) {
-        widen_bands(frontend, rows + t * frontend->row_step, energies);
+        widen_bands(e, rows + t * frontend->row_step, energies);
         follow_frame(e, energies);
     }
     e->steps = (e->steps + 1) % (BLOCK_STEPS * FLOOR_BLOCKS * STEADY_BLOCKS);

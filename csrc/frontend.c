@@ -134,7 +134,7 @@ size_t esv_band_energies(const esv_frontend *frontend, const float *samples, siz
     size_t batch = (ESV_BATCH - 1) * shift + (size_t)frontend->settings.frame_length + ESV_BATCH;
     for (; frames * shift + batch <= count; frames += ESV_BATCH)
         for (size_t t = frames; t < frames + ESV_BATCH; t += (size_t)frontend->kernels->lanes)
-            frontend->kernels->band_energies(frontend, samples + t * shift, work,
+            frontend->kernels->band_energies(frontend, samples + t * shift, frontend->settings.bands, work,
                                              rows + t * (size_t)frontend->row_step);
     return frames;
 }

@@ -156,7 +156,8 @@ typedef struct {
     void (*multiply)(const esv_product *product);
     float (*make_pairs)(float *values, int words);
     void (*gram_matrix)(const float *rows, int count, int length, float *work, float *gram);
-    void (*band_energies)(const esv_frontend *frontend, const float *samples, float *work, float *rows);
+    void (*band_energies)(const esv_frontend *frontend, const float *samples, int bands, float *work,
+                          float *rows);
     float (*find_voice)(const esv_frontend *frontend, const esv_spectrogram *spectrogram, float *work,
                         float *faults);
     esv_levels (*find_speech)(const esv_frontend *frontend, const esv_spectrogram *spectrogram, float *work);

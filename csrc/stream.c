@@ -271,8 +271,8 @@ static void add_frames(esv_stream *stream, int count) {
         notes(stream)[stream->frames + t] =
             (frame_note){stream->time, frontend->kernels->find_peaks(samples + t * shift, shift)};
     for (int t = 0; t < count; t += frontend->kernels->lanes)
-        frontend->kernels->band_energies(frontend, samples + t * shift, array(stream, stream->work),
-                                         row(stream, stream->frames + t));
+        frontend->kernels->band_energies(frontend, samples + t * shift, frontend->settings.bands,
+                                         array(stream, stream->work), row(stream, stream->frames + t));
     stream->frames += count;
     stream->sample_count -= count * shift;
     memmove(samples, samples + count * shift, (size_t)stream->sample_count * sizeof(float));

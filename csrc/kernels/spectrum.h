@@ -137,12 +137,12 @@ ALWAYS_INLINE vec next_band(const esv_frontend *frontend, const float *work, int
     return lower;
 }
 
-/* Writes one row for each of the LANES frames that start at `samples`. */
-static void band_energies(const esv_frontend *frontend, const float *samples, float *work, float *rows) {
+/* Writes one row for each of the LANES frames that start at `samples`, with their lowest `bands`. */
+static void band_energies(const esv_frontend *frontend, const float *samples, int bands, float *work,
+                          float *rows) {
     window_frames(frontend, samples, work);
     fft(frontend, work);
     power_spectrum(frontend, work);
-    int bands = frontend->settings.bands;
     ptrdiff_t bin = 1, step = frontend->row_step;
     vec upper = v_set(0);
     next_band(frontend, work, 0, &bin, &upper);

@@ -40,6 +40,8 @@ def run() -> NoReturn:
     try:
         _fix_exit_status(status)
         _set_up_streams()
+        # Nothing here gains from them, and each would spin for longer than a verification takes.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Modules live until the exit, so searching them for garbage only delays the answer.
         gc.disable()
         import_module(".arguments", __package__)
