@@ -58,7 +58,7 @@ static bool pack(esv_gmm *gmm) {
             c < gmm->components ? expand_gaussian(gmm, c, factors, factors + half) : NEVER;
         if (!gmm->kernels->bounded(factors, 2 * (size_t)half, ESV_SUM_LIMIT)) return false;
         panel->units[place] = gmm->kernels->make_pairs(factors, dims);
-        panel->numbers[place] = esv_from_bits((uint32_t)c);
+        panel->number = esv_from_bits((uint32_t)(c - place));
         for (int d = 0; d < dims; d++) panel->words[d][place] = factors[d];
     }
     return true;
@@ -109,7 +109,7 @@ esv_status esv_gmm_init(esv_gmm *gmm, size_t bytes, int32_t components, int32_t 
 }
 
 size_t esv_align_work_size(const esv_gmm *gmm) {
-    return (size_t)(ESV_MAX_TOP * ESV_PAIR_ROWS + (ESV_PAIR_ROWS + 2 * ESV_BATCH) * esv_pad(gmm->dims)) *
+    return (size_t)(esv_selection_floats(gmm) + (ESV_PAIR_ROWS + 2 * ESV_BATCH) * esv_pad(gmm->dims)) *
            sizeof(float);
 }
 

@@ -31,10 +31,11 @@ enum {
     ESV_BATCH = 16,       /* frames that go through the FFT together, whatever the vector width */
     ESV_FLOOR_BLOCK = 10, /* frames that share an estimate of the noise floor */
     ESV_MAX_TOP = 16,
-    ESV_PANEL = 16,      /* columns that a packed matrix keeps together, on every CPU */
-    ESV_PAIR_TILE = 8,   /* rows of a tile in 16 bits: the Gaussians that are packed together */
-    ESV_PAIR_ROWS = 32,  /* frames that are aligned at once: whole tiles, on every CPU */
-    ESV_GRAM_SLICE = 256 /* values of each supervector that are held in 16 bits at once */
+    ESV_PANEL = 16,             /* columns that a packed matrix keeps together, on every CPU */
+    ESV_PAIR_TILE = 8,          /* rows of a tile in 16 bits: the Gaussians that are packed together */
+    ESV_PAIR_ROWS = 32,         /* frames that are aligned at once: whole tiles, on every CPU */
+    ESV_WEIGHED_AT_ONCE = 1024, /* Gaussians whose log-likelihoods are held */
+    ESV_GRAM_SLICE = 256        /* values of each supervector that are held in 16 bits at once */
 };
 
 static inline int esv_min(int a, int b) { return a < b ? a : b; }
@@ -121,8 +122,9 @@ static inline int esv_layer_quads(const esv_layer *l, int block) {
 }
 
 /* Four of those, in the order that suits the kernel. */
-typedef struct __attribute__((may_alias, aligned(4))) {
+typedef union __attribute__((may_alias)) {
     int16_t values[4];
+    int32_t words[2];
 } esv_quad;
 
 typedef enum { ESV_SLOW, ESV_FAST, ESV_MIRRORED, ESV_FAULTS } esv_fault;
@@ -216,14 +218,26 @@ struct esv_gmm {
  * constant + unit * (its words . [x, x * x]). */
 typedef struct {
     float constants[ESV_PAIR_TILE], units[ESV_PAIR_TILE];
-    float numbers[ESV_PAIR_TILE]; /* in the mixture, as bits */
-    float words[][ESV_PAIR_TILE]; /* dims */
+    float number, spare[ESV_PAIR_TILE - 1]; /* of the first in the mixture, as bits */
+    float words[][ESV_PAIR_TILE];           /* dims */
 } esv_gaussian_panel;
 
 /* The offset of the panel that holds a Gaussian. */
 static inline int esv_panel_at(const esv_gmm *gmm, int gaussian) {
     int floats = (int)(sizeof(esv_gaussian_panel) / sizeof(float)) + gmm->dims * ESV_PAIR_TILE;
     return gmm->panels + gaussian / ESV_PAIR_TILE * floats;
+}
+
+/* Where alignment finds each frame's best Gaussians. */
+typedef float esv_frame_values[ESV_PAIR_ROWS];
+typedef struct {
+    esv_frame_values best[ESV_MAX_TOP], leaders[ESV_MAX_TOP]; /* of the Gaussians, and of their panels */
+    esv_frame_values keys[ESV_PAIR_TILE], values[];
+} esv_selection;
+
+static inline int esv_selection_floats(const esv_gmm *gmm) {
+    int rows = esv_pad(esv_min(gmm->components, ESV_WEIGHED_AT_ONCE));
+    return (int)(sizeof(esv_selection) / sizeof(float)) + rows * ESV_PAIR_ROWS;
 }
 
 /* Whether statistics for this mixture are finite, with no negative count. */

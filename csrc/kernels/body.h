@@ -33,6 +33,10 @@
  */
 #define EACH_VECTOR(i, count) for (int i = 0; i < (count); i += LANES)
 
+#ifndef TILE_INLINING
+#define TILE_INLINING ALWAYS_INLINE
+#endif
+
 #ifndef FACTORS
 #define FACTORS 1 /* neighbouring values of a matrix's row that one load brings in */
 typedef vec factors;

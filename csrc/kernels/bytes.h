@@ -46,19 +46,26 @@ typedef struct {
     ptrdiff_t rows, depth /* quads */, columns;
 } byte_product;
 
+TILE_INLINING void sum_quads(const esv_quad *left, const int8_t *right, ptrdiff_t depth, int rows,
+                             ivec out[BYTE_ROWS][BYTE_VECTORS]) {
+    ivec sums[BYTE_ROWS][2];
+    UNROLL for (int r = 0; r < rows; r++) sums[r][0] = sums[r][1] = (ivec){0};
+    ROLLED for (ptrdiff_t done = 0; done < depth; done += BYTE_QUADS) {
+        UNROLL for (int i = 0; i < BYTE_QUADS; i++)
+            add_quad_products(sums, rows, left + i * ENGINE_BLOCK, right + i * 4 * ESV_PANEL);
+        left += BYTE_QUADS * ENGINE_BLOCK, right += BYTE_QUADS * 4 * ESV_PANEL;
+    }
+    UNROLL for (int r = 0; r < rows; r++) {
+        UNROLL for (int v = 0; v < BYTE_VECTORS; v++) out[r][v] = quad_sums(sums[r], v);
+    }
+}
+
 /* `rows` must be known when compiling. Those past the product's own are worked out, and not stored. */
 ALWAYS_INLINE void multiply_quads(const byte_product *p, ptrdiff_t row, int rows) {
     ROLLED for (ptrdiff_t column = 0; column < p->columns; column += BYTE_VECTORS * LANES) {
         const int8_t *right = p->matrix + 4 * ((column & -ESV_PANEL) * p->depth + (column & (ESV_PANEL - 1)));
-        const esv_quad *left = p->quads + row, *end = left + p->depth * ENGINE_BLOCK;
-        ivec sums[BYTE_ROWS][2];
-        UNROLL for (int r = 0; r < rows; r++) sums[r][0] = sums[r][1] = (ivec){0};
-        ROLLED do {
-            UNROLL for (int i = 0; i < BYTE_QUADS; i++, left += ENGINE_BLOCK, right += 4 * ESV_PANEL)
-                add_quad_products(sums, rows, left, right);
-        }
-        while (left != end)
-            ;
+        ivec sums[BYTE_ROWS][BYTE_VECTORS];
+        sum_quads(p->quads + row, right, p->depth, rows, sums);
         vec scales[BYTE_VECTORS], bias[BYTE_VECTORS];
         UNROLL for (int v = 0; v < BYTE_VECTORS; v++) {
             scales[v] = v_load(p->scales + column + v * LANES);
@@ -68,7 +75,7 @@ ALWAYS_INLINE void multiply_quads(const byte_product *p, ptrdiff_t row, int rows
         UNROLL for (int r = 0; r < rows; r++, out += p->columns) {
             if (row + r == p->rows) break;
             UNROLL for (int v = 0; v < BYTE_VECTORS; v++) {
-                vec sum = v_mul(v_from_integers(quad_sums(sums[r], v)), v_set(p->units[row + r]));
+                vec sum = v_mul(v_from_integers(sums[r][v]), v_set(p->units[row + r]));
                 v_store(out + v * LANES, v_max(v_fma(sum, scales[v], bias[v]), v_set(p->least)));
             }
         }

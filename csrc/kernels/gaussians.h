@@ -9,7 +9,7 @@ typedef struct {
     float *panels, units[ESV_PAIR_ROWS];
     /* Each frame's best log-likelihoods so far, falling. Their lowest bits give way to the Gaussians'
      * numbers, so min and max keep both in order. */
-    float (*best)[ESV_PAIR_ROWS];
+    esv_frame_values *best;
     uint32_t number_bits;
     int frames, top;
 } frame_block;
@@ -38,64 +38,88 @@ static float expand(const esv_gmm *gmm, const float *features, float *rows, fram
     return v_sum(squares);
 }
 
-#ifndef KEYS_INLINING
-#define KEYS_INLINING ALWAYS_INLINE
-#endif
-
-typedef vec key_tile[ESV_PAIR_TILE][PAIR_VECTORS];
-
-KEYS_INLINING void make_keys(const esv_gaussian_panel *gaussians, int dims, const frame_block *block,
-                             int first, key_tile keys) {
-    vec mask = v_set(esv_from_bits(block->number_bits));
-    multiply_pairs(gaussians->words[0], ESV_PAIR_TILE, panel_row(block->panels, first, dims), dims, keys);
+/* Writes the log-likelihoods of a panel's Gaussians, and the highest as a key with the first one's number. */
+TILE_INLINING void weigh_panel(const esv_gaussian_panel *gaussians, int dims, const frame_block *block,
+                               int first, esv_frame_values *restrict values, float *restrict peaks) {
+    vec sums[ESV_PAIR_TILE][PAIR_VECTORS], mask = v_set(esv_from_bits(block->number_bits));
+    multiply_pairs(gaussians->words[0], ESV_PAIR_TILE, panel_row(block->panels, first, dims), dims, sums);
+    vec units[PAIR_VECTORS], peak[PAIR_VECTORS];
+    UNROLL for (int v = 0; v < PAIR_VECTORS; v++) units[v] = v_load(block->units + first + v * LANES);
     UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
         UNROLL for (int v = 0; v < PAIR_VECTORS; v++) {
-            vec product = v_mul(keys[r][v], v_set(gaussians->units[r]));
-            vec value =
-                v_fma(product, v_load(block->units + first + v * LANES), v_set(gaussians->constants[r]));
-            keys[r][v] = v_choose_bits(mask, v_set(gaussians->numbers[r]), value);
+            vec product = v_mul(sums[r][v], v_set(gaussians->units[r]));
+            sums[r][v] = v_fma(product, units[v], v_set(gaussians->constants[r]));
+            peak[v] = r ? v_max(peak[v], sums[r][v]) : sums[r][v];
         }
+        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) v_store(values[r] + first + v * LANES, sums[r][v]);
     }
+    UNROLL for (int v = 0; v < PAIR_VECTORS; v++)
+        v_store(peaks + first + v * LANES, v_choose_bits(mask, v_set(gaussians->number), peak[v]));
 }
 
-ALWAYS_INLINE bool any_reaches(key_tile keys, const float *levels) {
-    unsigned found = 0;
-    UNROLL for (int v = 0; v < PAIR_VECTORS; v++) {
-        vec peak = keys[0][v];
-        UNROLL for (int r = 1; r < ESV_PAIR_TILE; r++) peak = v_max(peak, keys[r][v]);
-        found |= v_at_least(peak, v_load(levels + v * LANES));
-    }
-    return found;
+static void clear_keys(esv_frame_values *keys, int count) {
+    EACH_VECTOR (i, count * ESV_PAIR_ROWS) v_store((float *)keys + i, v_set(-FLT_MAX));
 }
 
-/* Each place keeps the larger of what it holds and each key, and passes the smaller down. */
-ALWAYS_INLINE void insert_keys(key_tile keys, float *best, int top) {
-    ROLLED for (; top; top--, best += ESV_PAIR_ROWS) {
-        vec held[PAIR_VECTORS];
-        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) held[v] = v_load(best + v * LANES);
+/* Each place keeps the larger of what it holds and each of a tile's keys, and passes the smaller down. */
+static void insert_keys(const frame_block *block, esv_frame_values *fresh, esv_frame_values *best) {
+    for (ptrdiff_t first = 0, frames = block->frames, top = block->top; first < frames;
+         first += PAIR_COLUMNS) {
+        vec keys[ESV_PAIR_TILE][PAIR_VECTORS], held[PAIR_VECTORS];
         UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
-            UNROLL for (int v = 0; v < PAIR_VECTORS; v++) {
-                vec higher = v_max(held[v], keys[r][v]);
-                keys[r][v] = v_min(held[v], keys[r][v]);
-                held[v] = higher;
-            }
+            UNROLL for (int v = 0; v < PAIR_VECTORS; v++) keys[r][v] = v_load(fresh[r] + first + v * LANES);
         }
-        UNROLL for (int v = 0; v < PAIR_VECTORS; v++) v_store(best + v * LANES, held[v]);
+        ROLLED for (esv_frame_values *place = best; place < best + top; place++) {
+            UNROLL for (int v = 0; v < PAIR_VECTORS; v++) held[v] = v_load(*place + first + v * LANES);
+            UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) {
+                UNROLL for (int v = 0; v < PAIR_VECTORS; v++) {
+                    vec higher = v_max(held[v], keys[r][v]);
+                    keys[r][v] = v_min(held[v], keys[r][v]);
+                    held[v] = higher;
+                }
+            }
+            UNROLL for (int v = 0; v < PAIR_VECTORS; v++) v_store(*place + first + v * LANES, held[v]);
+        }
     }
 }
 
-static void select_top(const esv_gmm *gmm, const frame_block *block) {
-    /* Past this many Gaussians a tile brings less than one new entry on average, so it pays to look first. */
-    int settled = ESV_PAIR_TILE * PAIR_COLUMNS * block->top;
-    EACH_VECTOR (i, block->top * ESV_PAIR_ROWS) v_store((float *)block->best + i, v_set(-FLT_MAX));
-    for (int c = 0; c < gmm->components; c += ESV_PAIR_TILE) {
-        const esv_gaussian_panel *gaussians =
-            (const esv_gaussian_panel *)esv_gmm_array(gmm, esv_panel_at(gmm, c));
-        for (int first = 0; first < block->frames; first += PAIR_COLUMNS) {
-            key_tile keys;
-            make_keys(gaussians, gmm->dims, block, first, keys);
-            if (c < settled || any_reaches(keys, block->best[block->top - 1] + first))
-                insert_keys(keys, block->best[0] + first, block->top);
+/* The keys of a panel that each frame has named for itself. `values` start at the Gaussian `start`. */
+static void gather_keys(const frame_block *block, const float *named, esv_frame_values *values, int start,
+                        esv_frame_values *restrict fresh) {
+    int frames = esv_blocks(block->frames, PAIR_COLUMNS) * PAIR_COLUMNS;
+    uint32_t number_bits = block->number_bits;
+    ROLLED for (ptrdiff_t t = 0; t < frames; t++) {
+        esv_frame_values *own = values + ((esv_bits(named[t]) & number_bits) - (uint32_t)start);
+        UNROLL for (int r = 0; r < ESV_PAIR_TILE; r++) fresh[r][t] = own[r][t];
+    }
+    vec mask = v_set(esv_from_bits(number_bits)), in_panel = v_set(esv_from_bits(ESV_PAIR_TILE - 1));
+    EACH_VECTOR (t, frames) {
+        UNROLL for (uint32_t r = 0; r < ESV_PAIR_TILE; r++) {
+            vec number = v_choose_bits(in_panel, v_set(esv_from_bits(r)), v_load(named + t));
+            v_store(fresh[r] + t, v_choose_bits(mask, number, v_load(fresh[r] + t)));
+        }
+    }
+}
+
+/* A frame's best Gaussians lie in the panels with its highest peaks, so only those are searched. */
+static void select_top(const esv_gmm *gmm, const frame_block *block, esv_selection *w) {
+    clear_keys(block->best, block->top);
+    for (int start = 0; start < gmm->components; start += ESV_WEIGHED_AT_ONCE) {
+        int panels = esv_blocks(esv_min(gmm->components - start, ESV_WEIGHED_AT_ONCE), ESV_PAIR_TILE);
+        clear_keys(w->leaders, block->top);
+        for (int panel = 0; panel < panels; panel++) {
+            int c = panel * ESV_PAIR_TILE, place = panel % ESV_PAIR_TILE;
+            const esv_gaussian_panel *gaussians =
+                (const esv_gaussian_panel *)esv_gmm_array(gmm, esv_panel_at(gmm, start + c));
+            for (int first = 0; first < block->frames; first += PAIR_COLUMNS)
+                weigh_panel(gaussians, gmm->dims, block, first, w->values + c, w->keys[place]);
+            if (place + 1 < ESV_PAIR_TILE && panel + 1 < panels) continue;
+            clear_keys(w->keys + place + 1, ESV_PAIR_TILE - 1 - place);
+            insert_keys(block, w->keys, w->leaders);
+        }
+        for (int j = 0; j < esv_min(block->top, panels); j++) {
+            gather_keys(block, w->leaders[j], w->values, start, w->keys);
+            insert_keys(block, w->keys, block->best);
         }
     }
 }
@@ -126,16 +150,16 @@ static float share_out(const frame_block *block, uint16_t *chosen, float *poster
 }
 
 static double align(const esv_gmm *gmm, const esv_alignment *alignment, float *work) {
-    frame_block block = {.best = (float(*)[ESV_PAIR_ROWS])work,
-                         .panels = work + ESV_MAX_TOP * ESV_PAIR_ROWS,
-                         .top = alignment->top};
+    esv_selection *selection = (esv_selection *)work;
+    frame_block block = {
+        .best = selection->best, .panels = work + esv_selection_floats(gmm), .top = alignment->top};
     float *rows = block.panels + ESV_PAIR_ROWS * esv_pad(gmm->dims);
     while (block.number_bits < (uint32_t)gmm->components - 1) block.number_bits = 2 * block.number_bits + 1;
     double log_likelihood = (double)alignment->frames * gmm->log_peak;
     for (ptrdiff_t first = 0; first < alignment->frames; first += ESV_PAIR_ROWS) {
         block.frames = esv_min(ESV_PAIR_ROWS, alignment->frames - (int)first);
         log_likelihood -= expand(gmm, alignment->features + first * gmm->dims, rows, &block) / 2;
-        select_top(gmm, &block);
+        select_top(gmm, &block, selection);
         log_likelihood += share_out(&block, alignment->gaussians + first * block.top,
                                     alignment->posteriors + first * block.top);
     }
@@ -162,17 +186,13 @@ static void add_stats(const esv_gmm *gmm, const esv_alignment *alignment, float 
     for (ptrdiff_t t = 0; t < alignment->frames; t++) {
         const uint16_t *chosen = alignment->gaussians + t * top;
         const float *posterior = alignment->posteriors + t * top;
-        for (int j = 0; j < top; j++) counts[chosen[j]] += posterior[j];
-        EACH_VECTOR (d, dims) {
-            vec x = v_load_some(alignment->features + t * dims + d, dims - d);
-            for (int j = 0; j < top; j++) {
-                int at = chosen[j] * dims + d;
-                vec share = v_mul(x, v_set(posterior[j]));
-                v_store_some(stats + at, v_add(v_load_some(stats + at, dims - d), share), dims - d);
-                if (squares)
-                    v_store_some(squares + at, v_fma(share, x, v_load_some(squares + at, dims - d)),
-                                 dims - d);
-            }
+        const float *x = alignment->features + t * dims;
+        float x_squared[ESV_MAX_DIMS];
+        for (int d = 0; squares && d < dims; d++) x_squared[d] = x[d] * x[d];
+        for (int j = 0; j < top; j++) {
+            counts[chosen[j]] += posterior[j];
+            add_scaled(stats + chosen[j] * dims, posterior[j], x, dims);
+            if (squares) add_scaled(squares + chosen[j] * dims, posterior[j], x_squared, dims);
         }
     }
 }

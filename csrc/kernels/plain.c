@@ -35,7 +35,7 @@ static inline vec v_choose_bits(vec mask, vec a, vec b) {
     return esv_from_bits((esv_bits(mask) & esv_bits(a)) | (~esv_bits(mask) & esv_bits(b)));
 }
 
-#define KEYS_INLINING __attribute__((noinline)) static /* or the sums get too few general registers */
+#define TILE_INLINING __attribute__((noinline)) static /* or the sums get too few general registers */
 typedef int32_t ivec;
 static inline vec v_from_integers(ivec sum) { return (float)sum; }
 static inline vec v_pair(vec a, vec b) { return esv_from_bits((esv_bits(a) & 0xffff) | esv_bits(b) << 16); }
@@ -54,7 +54,7 @@ static inline void add_pair_products(ivec sums[ESV_PAIR_TILE][PAIR_VECTORS], con
     }
 }
 
-enum { BYTE_ROWS = 2, BYTE_VECTORS = 2, BYTE_QUADS = 2 }; /* a 32-bit ARM has registers for no more */
+enum { BYTE_ROWS = 2, BYTE_VECTORS = 2, BYTE_QUADS = 4 }; /* a 32-bit ARM has registers for no more */
 
 /* The first and third make one word, as a column's bytes do when they are widened. */
 static inline void store_quads(esv_quad *to, int step, const vec *a) {
@@ -64,20 +64,22 @@ static inline void store_quads(esv_quad *to, int step, const vec *a) {
 
 ALWAYS_INLINE void add_quad_products(ivec sums[BYTE_ROWS][2], int rows, const esv_quad *left,
                                      const int8_t *right) {
-    UNROLL for (int c = 0; c < 2; c++, right += 4) {
-        UNROLL for (int r = 0; r < rows; r++) {
 #ifdef __ARM_FEATURE_SIMD32
-            int16x2_t words[2];
-            uint32_t bytes;
-            memcpy(words, left + r, sizeof words);
-            memcpy(&bytes, right, sizeof bytes);
-            UNROLL for (int i = 0; i < 2; i++) sums[r][c] =
-                __smlad(words[i], __sxtb16((int8x4_t)(bytes >> 8 * i)), sums[r][c]);
-#else
-            UNROLL for (int i = 0; i < 4; i++) sums[r][c] += left[r].values[i / 2 + i % 2 * 2] * right[i];
-#endif
-        }
+    int16x2_t weights[4];
+    UNROLL for (int i = 0; i < 4; i++) {
+        uint32_t bytes;
+        memcpy(&bytes, right + i / 2 * 4, sizeof bytes);
+        weights[i] = __sxtb16((int8x4_t)(bytes >> i % 2 * 8));
     }
+    UNROLL for (int r = 0; r < rows; r++) {
+        UNROLL for (int i = 0; i < 4; i++) sums[r][i / 2] =
+            __smlad(left[r].words[i % 2], weights[i], sums[r][i / 2]);
+    }
+#else
+    UNROLL for (int r = 0; r < rows; r++) {
+        UNROLL for (int i = 0; i < 8; i++) sums[r][i / 4] += left[r].values[i / 2 % 2 + i % 2 * 2] * right[i];
+    }
+#endif
 }
 
 static inline ivec quad_sums(const ivec *sums, int vector) { return sums[vector]; }

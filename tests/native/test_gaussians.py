@@ -8,7 +8,15 @@ from edgesv.native.binding import floats, lib
 from edgesv.native.mixture import Mixture
 
 # Components, dimensions, frames and top: sizes around every vector and tile width.
-SIZES = [(1, 1, 1, 1), (3, 5, 7, 5), (17, 13, 13, 16), (65, 33, 25, 3), (131, 26, 97, 5), (1024, 32, 50, 5)]
+SIZES = [
+    (1, 1, 1, 1),
+    (3, 5, 7, 5),
+    (17, 13, 13, 16),
+    (65, 33, 25, 3),
+    (131, 26, 97, 5),
+    (1024, 32, 50, 5),
+    (1100, 24, 40, 12),
+]
 
 
 @pytest.mark.parametrize("offset", [0, 60])
