@@ -142,7 +142,7 @@ class Listener:
         if channels != len(self._streams):
             raise AudioError(f"a block has {channels} channels, but the recording has {len(self._streams)}")
         if channels > 1:
-            self._zeros += np.array([len(block) - np.count_nonzero(channel) for channel in block.T])
+            self._zeros += np.array([*map(np.count_nonzero, (block == 0).T)])
         if self._resampler:
             block = self._resampler.resample_chunk(block, last)
         if self._frontend.embedded:
@@ -174,7 +174,9 @@ def as_frames(samples: ArrayLike) -> np.ndarray[Any, Any]:
 def as_float32(block: np.ndarray[Any, Any]) -> Floats:
     """The core ignores level and DC offset, so integers need no scaling, and it refuses what overflows."""
     if block.dtype == np.float32 and block.flags.c_contiguous and block.flags.aligned:
-        return block  # the call below costs as much as hearing a small block
+        return block  # the guard below costs as much as hearing a small block
+    if block.dtype.kind != "f":
+        return block.astype(np.float32, "C")
     with np.errstate(over="ignore", invalid="ignore"):
         return np.require(block, np.float32, ["C", "A"])
 

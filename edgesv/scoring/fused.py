@@ -12,7 +12,7 @@ from ..errors import DamageError, Error
 from ..model.setup import Setup
 from ..native.binding import Floats
 from ..native.frontend import EMBEDDING
-from ..native.records import MAX_POOLED, AdaptedModel, Evidence, direction
+from ..native.records import MAX_POOLED, AdaptedModel, Evidence, Records, direction
 from ..native.rules import Voices, is_same_voice
 from ..storage.container import Part
 from ..storage.store import SHARED, Store
@@ -115,7 +115,8 @@ class FusedScorer:
         """By the score whatever the words were, or by the network alone, since another phrase lowers that."""
         if not (names := [name for name in self.candidates(takes[0]) if self._intact(name)]):
             return []
-        own = direction(self._records.enrolled(self._setup.enrolment_takes(takes[:_COMPARED_TAKES])))
+        without_digits = Records(self._records.ubm)  # finding them is slow, and leaves the direction alone
+        own = direction(without_digits.enrolled(self._setup.enrolment_takes(takes[:_COMPARED_TAKES])))
         scores = np.mean([self.compare(names, take, {})["score"] for take in takes[:_COMPARED_TAKES]], 0)
         pairs = zip(names, scores, strict=True)
         return [
