@@ -44,7 +44,7 @@ def test_memory_and_instructions_are_within_budget(name):
     assert figures.overruns(board) == []
     assert figures.ram + figures.policy <= 600_000
     if name == "pi3":
-        assert 0 < figures.idle <= 1e6 < figures.verifying <= 10e6
+        assert 0 < figures.idle <= 0.8e6 < figures.verifying <= 7.3e6
 
 
 @pytest.mark.parametrize("name", board_names())
@@ -64,7 +64,7 @@ def test_the_c_tests_pass(name):
     assert board.emulate(program, board.kernel).stdout.endswith(" passed, 0 failed\n")
 
 
-@pytest.mark.parametrize("name", DISTINCT)
+@pytest.mark.parametrize("name", [*DISTINCT, "pi5"])  # which runs the networks with SDOT
 def test_the_example_decides_and_enrols_as_python_does(name, tmp_path):
     board = load_board(name)
     example = partial(board.emulate, board.program("door", EXAMPLE), cwd=tmp_path)

@@ -20,7 +20,7 @@ from edgesv.native.binding import BEST_KERNEL, KERNELS
 
 LEAST_LEAD = 2
 LEAST_LEADS = {"A 3 s attempt": 35, "statistics, 1024": 2.5}  # by part of a race's label
-MOST_IDENTIFY, MOST_COLD = 1.6, 1.3
+MOST_IDENTIFY, MOST_COLD = {1000: 1.6, 10_000: 4}, 1.3
 
 
 def race(kernel, kaldi, peer):
@@ -49,9 +49,12 @@ def sweep(folder, peer):
     sweeps.features(peer)
     sweeps.batch_jobs()
     sweeps.systems()
-    print(f"\nIdentify among 1,000 takes {identify:.2f}x verify.")
+    print()
+    for people in MOST_IDENTIFY:
+        print(f"Identify among {people:,} takes {identify[people]:.2f}x verify.")
     print(f"A cold verify takes {time:.2f}x the imports' time and {memory:.2f}x their memory.")
-    return ["identify"] * int(identify > MOST_IDENTIFY) + ["cold verify"] * int(max(time, memory) > MOST_COLD)
+    slow = [f"identify among {people:,}" for people, most in MOST_IDENTIFY.items() if identify[people] > most]
+    return slow + ["cold verify"] * int(max(time, memory) > MOST_COLD)
 
 
 def main():

@@ -131,7 +131,7 @@ class Sweeps:
         print_table(["Audio", *headings], rows)
 
     def crowds(self):
-        """Milliseconds, by people enrolled. Returns identify's time over verify's among 1,000."""
+        """Milliseconds, by people enrolled. Returns identify's time over verify's, by the same."""
         columns, audio = {}, (ATTEMPT, RATE)
         for people in CROWDS:
             store, export = self.store(people), self.folder / "export"
@@ -164,7 +164,7 @@ class Sweeps:
             ["People", *(f"{n:,}" for n in CROWDS)],
             ([work, *(own[work] for own in columns.values())] for work in columns[people]),
         )
-        return columns[1000]["Identify"] / columns[1000]["Verify"]
+        return {people: own["Identify"] / own["Verify"] for people, own in columns.items()}
 
     def door_times(self, store):
         audio = ATTEMPT, RATE
