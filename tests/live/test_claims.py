@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from doors import Events, Running, blocks, claim, decisions, pcm, play, spoken, wait_until
+from doors import Running, blocks, claim, decisions, pcm, play, spoken, wait_until
 from helpers import CORI, JOHN, RATE, STRANGER, hiss, read
 from stores import held, logged
 
@@ -31,17 +31,6 @@ QUIET = hiss(1.5, 1e-4)
 def config(door, store, monkeypatch):
     monkeypatch.chdir(store.parent)
     return Config(str(store), socket="claims", door=DoorSettings(hands_free=False))
-
-
-@pytest.fixture
-def events():
-    return Events()
-
-
-@pytest.fixture
-def loop(config, events):
-    with Loop(config, events.put) as loop:
-        yield loop
 
 
 @contextmanager

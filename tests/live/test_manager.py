@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from digits import TAKES
-from doors import Events, blocks, decisions, spoken, wait_until
+from doors import blocks, decisions, spoken, wait_until
 from helpers import CORI, JOHN, RATE, STRANGER, hiss
 
 import edgesv
@@ -20,17 +20,6 @@ from edgesv.live.sockets import connect
 @pytest.fixture
 def config(door, store):
     return Config(str(store), policy=edgesv.PolicySettings(unlock_by_voice_alone=True))
-
-
-@pytest.fixture
-def events():
-    return Events()
-
-
-@pytest.fixture
-def loop(config, events):
-    with Loop(config, events.put) as loop:
-        yield loop
 
 
 def test_status_needs_a_loop_but_not_its_lock(config):
