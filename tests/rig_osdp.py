@@ -77,8 +77,12 @@ def test_a_badge_reaches_the_panel_only_with_its_voice_and_only_at_once(site):
         assert run.events.next("claim_refused", 5)["reason"] == "stale"
         run.events.next("reader", 5)
 
-        run.send_signal(signal.SIGSTOP)
-        reader.submit_event(CARD)
+        with reader.lock:
+            time.sleep(0.15)  # so that the door stops with a poll under way
+            run.send_signal(signal.SIGSTOP)
+            os.waitpid(run.pid, os.WUNTRACED)
+            reader.ctx.refresh()  # answers it. A card in that answer would be dropped with its session
+            reader.submit_event(CARD)
         time.sleep(2.2)
         run.send_signal(signal.SIGCONT)
         while not (event := run.events.get(timeout=10))["event"].startswith("claim"):
