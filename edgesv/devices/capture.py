@@ -126,6 +126,8 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
-        _capture(sys.stdout.buffer, *json.loads(sys.argv[1]))
+        pipe = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # what a driver's plugin prints must not land among the samples
+        _capture(pipe, *json.loads(sys.argv[1]))
     finally:
         os._exit(1)  # sounddevice's own exit handler can hang

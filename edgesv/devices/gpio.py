@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import Error
 from ..options import Options, within
+from .causes import cause_of
 
 DEFAULT_CHIP = "/dev/gpiochip0"
 _DEBOUNCE = timedelta(milliseconds=10)
@@ -55,7 +56,7 @@ def naming_errors(settings: _Wired, *others: int | str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
+        cause = cause_of(error, "gpio")
         # gpiod raises the same for a missing chip and for a name that the chip does not have.
         if isinstance(error, FileNotFoundError) and Path(settings.chip).exists():
             cause = "there is no such line; `gpioinfo` lists each chip's"

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import Error
 from .badges import CLEAR, ENTER, Keys, Take
+from .causes import cause_of
 from .watching import STEP_SECONDS
 
 _EVIOCSCLOCKID = 0x400445A0  # which evdev lacks. By default keys are dated by the wall clock, which may jump
@@ -48,8 +49,8 @@ class Keyboard:
                             keys.press(None, event.timestamp())
                         elif (event.type, event.value) == (codes.EV_KEY, _DOWN):
                             keys.press(self._meanings.get(event.code), event.timestamp())
-        except OSError as error:
-            raise Error(f"cannot use the reader {self._wanted!r}: {error.strerror}") from None
+        except (OSError, UnicodeDecodeError) as error:
+            raise Error(f"cannot use the reader {self._wanted!r}: {cause_of(error, 'input')}") from None
 
     def _find(self, opened: ExitStack) -> Any:
         if self._wanted.startswith("/"):
@@ -58,7 +59,8 @@ class Keyboard:
             enter = {code for code, meaning in self._meanings.items() if meaning == ENTER}
             typing = []
             for path in sorted(self._evdev.list_devices()):
-                with suppress(OSError):  # unplugged just now
+                # Unplugged just now, or with a name or serial number that evdev cannot decode.
+                with suppress(OSError, UnicodeDecodeError):
                     device = candidates.enter_context(closing(self._evdev.InputDevice(path)))
                     if enter.intersection(device.capabilities().get(self._evdev.ecodes.EV_KEY, ())):
                         typing.append(device)

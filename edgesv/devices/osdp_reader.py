@@ -7,7 +7,7 @@ from collections.abc import Generator
 from contextlib import suppress
 from typing import Any
 
-from .badges import CLEAR, ENTER, WIEGAND_BITS, Badge, Keys, Take, from_wiegand
+from .badges import CLEAR, ENTER, WIEGAND_BITS, Badge, Keys, Take, Unreadable, from_wiegand
 from .osdp_link import Link
 from .watching import STEP_SECONDS
 
@@ -28,15 +28,15 @@ class OsdpReader:
 
         def date(_address: int, event: Any) -> int:
             """On the library's thread, which goes on while this one waits for the loop."""
-            shown.put((event, time.monotonic()))
+            shown.put((event, link.wire.heard_at))
             return 0
 
         link, keys, settled_at = self._link, Keys(self._take), math.inf
         shown: queue.SimpleQueue[tuple[Any, float]] = queue.SimpleQueue()
-        with link.session(make) as (panel, wire):
+        with link.session(make) as panel:
             try:
                 while True:
-                    wire.check(is_secure := panel.is_sc_active(link.address))
+                    link.wire.check(is_secure := panel.is_sc_active(link.address))
                     self._panel = panel if is_secure else None
                     settled_at = (
                         min(settled_at, time.monotonic() + _SETTLE_SECONDS) if is_secure else math.inf
@@ -45,9 +45,9 @@ class OsdpReader:
                     with suppress(queue.Empty):
                         event, at = shown.get(timeout=STEP_SECONDS)
                         panel.get_event(link.address, timeout=0)  # the library's copy
-                        if at < settled_at:
-                            settled_at, at = at + _SETTLE_SECONDS, -math.inf
-                        self._read(event, at, keys)
+                        if was_kept := at < settled_at:
+                            settled_at = at + _SETTLE_SECONDS
+                        self._read(event, at, was_kept, keys)
             finally:
                 self._panel = None
 
@@ -68,13 +68,19 @@ class OsdpReader:
             with suppress(RuntimeError):  # it has just been torn down
                 panel.submit_command(self._link.address, command)
 
-    def _read(self, event: Any, at: float, keys: Keys) -> None:
+    def _read(self, event: Any, at: float, was_kept: bool, keys: Keys) -> None:
         if isinstance(event, self._osdp.events.KeyPress):
-            for key in event.data:
-                keys.press(_KEYS.get(key), at)
-        elif isinstance(event, self._osdp.events.CardRead) and event.bits:
-            bits = "".join(f"{byte:08b}" for byte in event.data)[: event.bits]
-            if len(bits) in WIEGAND_BITS:
-                self._take(from_wiegand(bits, at))
-            else:
-                self._take(Badge(f"{len(bits)}:{int(bits, 2):0{-(-len(bits) // 4)}X}", at, bits))
+            for key in map(_KEYS.get, event.data):
+                # A digit of unknown age spoils its entry, or the rest would pass for a shorter one.
+                keys.press(None if was_kept and key not in (ENTER, CLEAR) else key, at)
+        elif isinstance(event, self._osdp.events.CardRead):
+            self._take(_card(event, -math.inf if was_kept else at))
+
+
+def _card(event: Any, at: float) -> Badge | Unreadable:
+    if not event.bits:
+        return Unreadable("the reader sent a card without bits; set it to send raw or Wiegand data")
+    bits = "".join(f"{byte:08b}" for byte in event.data)[: event.bits]
+    if len(bits) in WIEGAND_BITS:
+        return from_wiegand(bits, at)
+    return Badge(f"{len(bits)}:{int(bits, 2):0{-(-len(bits) // 4)}X}", at, bits)

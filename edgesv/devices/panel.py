@@ -10,7 +10,7 @@ from ..errors import Error
 from ..events import Event
 from ..options import Options, within
 from .badges import WIEGAND_BITS, Badge, with_parity
-from .osdp_link import LAST_ADDRESS, Link, Wire, check_baud
+from .osdp_link import LAST_ADDRESS, Link, check_baud
 from .watching import STEP_SECONDS
 
 _FRESH_SECONDS = 2
@@ -35,19 +35,18 @@ class Panel:
     def __init__(self, settings: PanelSettings, emit: Callable[[Event], object]) -> None:
         self._link = Link(settings.device, settings.baud, settings.address, settings.key_file)
         self._osdp, self._card_bits, self._emit = self._link.osdp, settings.card_bits, emit
-        self._session: tuple[Any, Wire] | None = None  # while the channel is secure
+        self._reader: Any = None  # while the channel is secure
         self._passing: str | None = None  # whose badge waits for the panel's next poll
         self._was_sent = False
 
     def pass_on(self, name: str, badge: Badge) -> None:
         """It leaves at once or never. Raises if it cannot be offered."""
-        event, session = self._as_event(badge), self._session
-        if session and not self._passing:
-            reader, wire = session
+        event, reader = self._as_event(badge), self._reader
+        if reader and not self._passing:
             with reader.lock:  # which the library holds while it serves the line
-                if self._session and reader.is_sc_active() and reader.submit_event(event):
+                if self._reader is reader and reader.is_sc_active() and reader.submit_event(event):
                     self._was_sent, self._passing = False, name
-                    wire.deadline = time.monotonic() + _FRESH_SECONDS
+                    self._link.wire.deadline = time.monotonic() + _FRESH_SECONDS
                     return
         raise Error("the badge was not passed on, since the panel is not listening")
 
@@ -59,24 +58,23 @@ class Panel:
             return osdp.PeripheralDevice(info, abilities, **handlers, **options)
 
         def settle(_event: object, status: Any) -> None:
-            # The library keeps its last reply to send again, so a line that is cut now ends by its silence.
-            if status == osdp.CompletionStatus.Ok and time.monotonic() < wire.deadline:
+            if status == osdp.CompletionStatus.Ok:
                 self._was_sent, wire.deadline = True, math.inf
 
-        osdp = self._osdp
+        osdp, wire = self._osdp, self._link.wire
         try:
-            with self._link.session(make) as (reader, wire):
+            with self._link.session(make) as reader:
                 try:
                     while True:
                         wire.check(is_secure := reader.is_sc_active())
-                        self._session = (reader, wire) if is_secure else None
+                        self._reader = reader if is_secure else None
                         yield f"OSDP on {self._link.device}" if is_secure else None
                         reader.get_command(STEP_SECONDS)  # the library's copy
                         if self._passing and self._was_sent:
                             self._end_passing()
                 finally:
                     with reader.lock:
-                        self._session = None
+                        self._reader = None
         finally:
             if self._passing:
                 self._end_passing()

@@ -1,16 +1,24 @@
 """From keys and bits to badges. rig_osdp.py and on_system.py have the real devices."""
 
+import errno
+import gc
+import os
 import random
-import time
-from contextlib import nullcontext
+import termios
+from contextlib import closing, nullcontext
 from itertools import islice
 from types import SimpleNamespace
 
 import pytest
 
 import edgesv
+from edgesv.devices import osdp_link
 from edgesv.devices.badges import Keys, from_wiegand
+from edgesv.devices.causes import cause_of
+from edgesv.devices.keyboard import Keyboard
 from edgesv.devices.osdp_link import Link, Wire
+from edgesv.devices.osdp_reader import OsdpReader
+from edgesv.devices.watching import probe
 from edgesv.devices.wiegand import Wiegand
 from edgesv.live.config import load_config
 
@@ -47,36 +55,194 @@ def test_keys_make_an_entry(keys, expected):
     assert ids(shown) == expected
 
 
-def test_wiegand_frames_are_parted_and_dated_by_the_kernel_s_times(monkeypatch):
-    """They are all read late, at once. A ? is a pulse that the kernel dropped."""
-    frames = CARD, "0111", "11100001", "1011", "0001", "11110001", "1011", f"{CARD[:9]}?{CARD[9:]}"
-    pulses = [(second, bit) for second, frame in enumerate(frames) for bit in frame]
-    waiting = [
-        [
-            SimpleNamespace(timestamp_ns=second * 10**9, line_offset=5 + int(bit), global_seqno=number)
-            for number, (second, bit) in enumerate(pulses, 1)
-            if bit != "?"
-        ]
+def pulses(*frames):
+    """A frame a second. A ? is a pulse that the kernel dropped."""
+    bits = [(second, bit) for second, frame in enumerate(frames) for bit in frame]
+    return [
+        SimpleNamespace(timestamp_ns=second * 10**9, line_offset=5 + int(bit), global_seqno=number)
+        for number, (second, bit) in enumerate(bits, 1)
+        if bit != "?"
     ]
-    lines = SimpleNamespace(offsets=[5, 6], wait_edge_events=lambda _: waiting, read_edge_events=waiting.pop)
+
+
+@pytest.fixture
+def by_wiegand(monkeypatch):
+    """What is shown once each list of pulses has been read."""
+
+    def by_wiegand(*reads):
+        waiting = list(reversed(reads))
+        lines.wait_edge_events, lines.read_edge_events = lambda _: waiting, waiting.pop
+        list(islice(Wiegand("chip", 5, 6, 0.03, (shown := []).append).serve(), len(reads) + 2))
+        return shown
+
+    lines = SimpleNamespace(offsets=[5, 6])
     monkeypatch.setattr(pytest.importorskip("gpiod"), "request_lines", lambda *_, **__: nullcontext(lines))
-    list(islice(Wiegand("chip", 5, 6, 0.03, (shown := []).append).serve(), 3))
-    assert ids(shown) == ["0000065538", "71", None]
+    return by_wiegand
+
+
+def test_wiegand_frames_are_parted_and_dated_by_the_kernel_s_times(by_wiegand):
+    frames = CARD, "0111", "11100001", "1011", "0001", "11110001", "1011", f"{CARD[:9]}?{CARD[9:]}"
+    shown = by_wiegand(pulses(*frames))
+    assert ids(shown) == ["0000065538", "71", None, None]
     assert [(one.read_after, one.is_typed) for one in shown[:2]] == [(0, False), (3, True)]
 
 
-def test_a_wire_carries_nothing_past_its_deadline():
-    wire = Wire(SimpleNamespace(name="port", read=lambda _: b"poll", write=(sent := []).append))
-    wire.write(wire.read(9))
-    wire.deadline = time.monotonic() - 1
-    wire.write(b"badge")
-    assert (sent, wire.read(9)) == ([b"poll"], b"")
-    with pytest.raises(edgesv.Error, match="in time"):
+def test_dropped_pulses_spoil_the_frames_on_both_sides(by_wiegand):
+    """Either may be part of a longer card."""
+    assert ids(by_wiegand(pulses(f"{CARD}????", f"????{CARD}", CARD))) == [None, None, "0000065538"]
+
+
+def test_pulses_that_the_kernel_queued_out_of_order_make_their_card(by_wiegand):
+    one = pulses(CARD, CARD)
+    reads = one[:8], one[9:10], [one[8], *one[10:26], one[27], one[26], *one[28:]]
+    assert ids(by_wiegand(*reads)) == ["0000065538"] * 2
+
+
+@pytest.fixture
+def keyboard(monkeypatch):
+    """A USB reader's device, beside one whose name is not UTF-8."""
+
+    def open_device(path):
+        return device if path == "/reader" else b"\xff".decode()
+
+    evdev, (readable, far) = pytest.importorskip("evdev"), os.pipe()
+    os.close(far)
+    device = SimpleNamespace(fd=readable, path="/reader", name="Badges", grab=list, close=list)
+    device.capabilities = lambda: {evdev.ecodes.EV_KEY: [evdev.ecodes.KEY_ENTER]}
+    monkeypatch.setattr(evdev, "list_devices", lambda: ["/odd", "/reader"])
+    monkeypatch.setattr(evdev, "InputDevice", open_device)
+    monkeypatch.setattr("fcntl.ioctl", lambda *_: 0)
+    yield device
+    os.close(readable)
+
+
+def test_a_usb_reader_s_keys_after_an_overrun_are_no_badge(keyboard):
+    from evdev import InputEvent, ecodes
+
+    keyboard.read = lambda: [
+        InputEvent(7, 0, ecodes.EV_KEY if key.startswith("KEY") else ecodes.EV_SYN, ecodes.ecodes[key], level)
+        for key in ("SYN_DROPPED", "KEY_2", "KEY_ENTER", "KEY_LEFTSHIFT", "KEY_A", "KEY_KP1", "KEY_ENTER")
+        for level in ((1, 2, 0) if key.startswith("KEY") else (0,))
+    ]
+    assert list(islice(Keyboard("badge", (shown := []).append).serve(), 2)) == ["Badges"] * 2
+    assert ids(shown) == [None, "A1"] and shown[1].read_after == 7
+    with pytest.raises(edgesv.Error, match="cannot use the reader"):
+        probe(Keyboard("/odd", print))
+
+
+@pytest.fixture
+def port(clock, monkeypatch):
+    """A serial port that is polled without end, and its `wire`, whose time is `clock`."""
+    monkeypatch.setattr(osdp_link, "time", SimpleNamespace(monotonic=clock))
+    port = SimpleNamespace(name="port", read=lambda _: b"poll", sent=[], wire=Wire())
+    port.write = port.sent.append
+    port.wire.begin(port)
+    port.wire.check(is_secure=True)
+    return port
+
+
+def ends(wire, cause):
+    assert (wire.write(b"badge"), wire.read(9)) == (0, b"")
+    with pytest.raises(edgesv.Error, match=cause):
         wire.check(is_secure=True)
 
 
+def test_a_wire_carries_nothing_past_its_deadline(port, clock):
+    assert port.wire.write(port.wire.read(9)) == 4
+    port.wire.deadline = clock() - 1
+    ends(port.wire, "in time")
+    assert port.sent == [b"poll"]
+
+
+def test_a_reply_that_the_panel_does_not_hear_is_repeated_only_briefly(port, clock):
+    for _ in range(3):
+        port.wire.write(b"badge")
+        clock.now += 0.9
+        port.wire.read(9)
+    ends(port.wire, "takes no message")
+    assert len(port.sent) == 3
+
+
+def test_a_stall_inside_a_read_does_not_make_its_data_fresh(port, clock):
+    def stalled(_):
+        clock.now += 60
+        return b"card"
+
+    port.read, before = stalled, clock()
+    port.wire.read(9)
+    assert port.wire.heard_at == before
+    ends(port.wire, "silent")
+
+
+def test_a_secure_session_outlasts_a_busy_loop_but_not_its_secure_channel(port, clock):
+    def lasts():
+        for _ in range(5):
+            clock.now += 1
+            heard = port.wire.read(9)
+        return bool(heard)
+
+    assert lasts()
+    port.wire.check(is_secure=False)
+    assert not lasts()
+    ends(port.wire, "no secure channel")
+
+
+@pytest.fixture
+def link(tmp_path):
+    """On a pseudo-terminal, with nothing at its far end."""
+    pytest.importorskip("osdp")
+    (tmp_path / "key").write_text("01" * 16)
+    ends = os.openpty()
+    yield Link(os.ttyname(ends[1]), 9600, 0, str(tmp_path / "key"))
+    for descriptor in ends:
+        os.close(descriptor)
+
+
+def test_sessions_leave_no_wires_or_ports_behind(link):
+    """A silent line starts one every 2.5 s."""
+
+    def kept():
+        gc.collect()
+        return sum(isinstance(one, Wire | serial.Serial) for one in gc.get_objects())
+
+    serial, counts = pytest.importorskip("serial"), []
+    for _ in range(2):
+        with closing(OsdpReader(link, print).serve()) as steps:
+            next(steps)
+        counts.append(kept())
+    assert counts[1] <= counts[0]
+
+
+def test_a_port_that_is_held_or_unplugged_as_it_opens_is_an_error(link, monkeypatch):
+    def unplugged(*_):
+        raise termios.error(errno.EIO, "")
+
+    with closing(OsdpReader(link, print).serve()) as steps:
+        next(steps)
+        with pytest.raises(edgesv.Error, match="running service"):
+            probe(OsdpReader(link, print))
+    monkeypatch.setattr(termios, "tcflush", unplugged)
+    with pytest.raises(edgesv.Error, match="Input/output error"):
+        probe(OsdpReader(link, print))
+
+
+@pytest.mark.parametrize(("number", "advice"), [(errno.EACCES, "group gpio"), (errno.EPERM, "DeviceAllow")])
+def test_a_refusal_says_who_refused(number, advice):
+    assert advice in cause_of(OSError(number, ""), "gpio")
+
+
+def test_neither_the_rest_of_a_kept_entry_nor_an_empty_card_is_a_badge(link):
+    reader, events = OsdpReader(link, (shown := []).append), link.osdp.events
+    keys = Keys(shown.append)
+    for typed, was_kept in (b"12", True), (b"34#", False), (b"5#", True), (b"6#", False):
+        reader._read(events.KeyPress(data=typed), 0, was_kept, keys)
+    reader._read(events.CardRead(), 0, False, keys)
+    assert ids(shown) == [None, None, "6", None]
+
+
 @pytest.mark.parametrize(
-    ("key", "cause"), [("00" * 15, "32 hex"), (b"0123456789:;<=>?".hex(), "default key")]
+    ("key", "cause"),
+    [("01" * 15, "32 hex"), (b"0123456789:;<=>?".hex(), "default key"), ("00" * 16, "default key")],
 )
 def test_a_weak_osdp_key_is_refused(tmp_path, key, cause):
     pytest.importorskip("osdp")

@@ -460,9 +460,10 @@ def test_without_portaudio_the_package_is_named(door, store, tmp_path, monkeypat
     assert "sounddevice" not in sys.modules
 
 
-# Stands in for sounddevice, to be what a null sink cannot: a card that has one rate, and overflows.
+# Stands in for sounddevice, to be what a null sink cannot: a noisy card that has one rate, and overflows.
 FUSSY_CARD = """
 import os, sys, types
+os.write(1, b"a plugin's greeting\\n")
 class PortAudioError(Exception): pass
 default = types.SimpleNamespace(device=(0, 0))
 def query_devices():
