@@ -155,9 +155,9 @@ class Feedback:
                 if self._speaker:
                     self._speaker.play(self._sounds.compose(cue, asks, digits), cut)
                 elif self._reader:
-                    _, seconds, times = _LOOKS[cue]
-                    self._reader.buzz(seconds, times)
-                    cut.wait(seconds * (2 * times - 1))
+                    look = _LOOKS[cue]
+                    self._reader.buzz(look.buzz_seconds, look.buzzes)
+                    cut.wait(look.buzz_seconds * (2 * look.buzzes - 1))
             finally:
                 playing.ended = time.monotonic() + (0 if asks else _ECHO_SECONDS)
         except Error as error:
