@@ -4,6 +4,7 @@ It runs as a script, without NumPy or the package, to stay small. It writes one 
 """
 
 import ctypes
+import itertools
 import json
 import os
 import re
@@ -24,7 +25,13 @@ def _without_card_number(name: str) -> str:
 
 
 def _inputs(sounddevice: Any) -> list[dict[str, Any]]:
-    return [device for device in sounddevice.query_devices() if device["max_input_channels"]]
+    """One by one, since sounddevice's own list raises if any card's name is not UTF-8."""
+    devices = []
+    with suppress(sounddevice.PortAudioError):  # past the last
+        for index in itertools.count():
+            with suppress(UnicodeDecodeError):
+                devices.append(sounddevice.query_devices(index))
+    return [device for device in devices if device["max_input_channels"]]
 
 
 def _find(sounddevice: Any, wanted: str | None, held: str | None) -> dict[str, Any]:

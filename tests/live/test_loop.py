@@ -466,11 +466,12 @@ import os, sys, types
 os.write(1, b"a plugin's greeting\\n")
 class PortAudioError(Exception): pass
 default = types.SimpleNamespace(device=(0, 0))
-def query_devices():
-    names = "Webcam: Audio (hw:0,0)", "USB Mic: Audio (hw:3,0)", "USB Mic: Audio #1 (hw:3,1)"
-    card = dict(max_input_channels=2, default_samplerate=44100.0)
-    unplugged = 1 if os.path.exists(__file__ + ".unplugged") else None
-    return [dict(card, name=name, index=index) for index, name in enumerate(names) if index != unplugged]
+names = [b"Webcam: Audio (hw:0,0)", b"USB Mic: Audio (hw:3,0)", b"USB Mic: Audio #1 (hw:3,1)", b"Cut \\xc3"]
+if os.path.exists(__file__ + ".unplugged"): del names[1]
+def query_devices(index=None):
+    if index is None: return [query_devices(index) for index in range(len(names))]
+    if index == len(names): raise PortAudioError("Error querying device")
+    return dict(name=names[index].decode(), index=index, max_input_channels=2, default_samplerate=44100.0)
 class RawInputStream:
     def __init__(self, samplerate, blocksize, device, channels, dtype, latency):
         if (samplerate, channels, device) != (44100, 2, 1): raise PortAudioError("Invalid sample rate")
