@@ -18,16 +18,29 @@ from emulation.virtual_pi import BOARD, PATIENCE_SECONDS, VirtualPi, image
 from helpers import CORI, JOHN, STRANGER, read
 from osdp_peers import KEY, Cable, card, panel_on, reader_on, wiegand
 
-GUIDE = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/door.md").read_text(encoding="utf-8"))
-INSTALL, SWAP, (INIT, DOCTOR), (START, JOURNAL), (ENROL, READ_BADGE, GIVE_BADGE, CLAIM), (RESTART,) = (
-    [line.partition(" #")[0].strip() for line in block.splitlines()] for block in GUIDE
-)
+
+def examples(page, language="sh"):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+
+
+(
+    INSTALL,
+    SWAP,
+    (INIT, DOCTOR),
+    (START, JOURNAL),
+    (ENROL, READ_BADGE, GIVE_BADGE, CLAIM),
+    (PASSWORD, RESTART),
+) = ([line.partition(" #")[0].strip() for line in block.splitlines()] for block in examples("door.md"))
 CONFIG = "/etc/edgesv/door.toml"
 CARD = "echo snd_aloop.0 >/sys/bus/platform/drivers/snd_aloop"
 
 
 def edgesv(arguments):
     return f"sudo -u edgesv edgesv {arguments} --config {CONFIG}"
+
+
+def append(tables):
+    return f"cat >>{CONFIG} <<'END'\n{tables}\nEND\n"
 
 
 def recording(take):
@@ -66,7 +79,7 @@ def converse(pi, command, takes):
 
 
 @contextmanager
-def journal(pi, since="now"):
+def journal(pi, since="now", unit="edgesv"):
     """Gives a function that waits for the service's next event of a kind."""
 
     def gather():
@@ -76,7 +89,7 @@ def journal(pi, since="now"):
                 events.put(json.loads(line))
 
     start = "--boot" if since == "boot" else f"--since=@{pi.run('date +%s.%6N').strip()}"
-    with pi.following(f"{JOURNAL} --no-tail {start}") as process:
+    with pi.following(f"{JOURNAL.replace('edgesv', unit)} --no-tail {start}") as process:
         events, reader = Events(), threading.Thread(target=gather)
         reader.start()
         try:
@@ -112,7 +125,7 @@ def enter(pi, name="ana", take=CORI[3], show_badge=None):
 def pi(tmp_path_factory):
     """A door at the end of the guide, where ana is enrolled and the service listens."""
     work = tmp_path_factory.mktemp("pi")
-    crossbuild(BOARD, work / "dist", offline=True, extras=["mqtt", "gpio", "osdp"])
+    crossbuild(BOARD, work / "dist", offline=True, extras=["mqtt", "gpio", "osdp", "sync", "web"])
     (work / "sounds").mkdir()
     for take in *CORI, *JOHN, *STRANGER:
         samples = read(take)  # the emulated processor keeps up better with a phrase of a usual length
@@ -142,6 +155,7 @@ def test_a_stranger_gets_no_pulse_and_the_resident_gets_one(pi):
         assert decision_on(pi, next_event, STRANGER[3])["outcome"] == "reject"
     assert pulses(pi) == before
     enter(pi)
+    assert pi.run("cat /sys/fs/cgroup/system.slice/edgesv.service/memory.swap.max") == "0\n"
 
 
 BADGE = re.search(r"--badge (\d+)", GIVE_BADGE)[1]
@@ -154,7 +168,7 @@ MEMORY = "xargs -I@ grep VmHWM /proc/@/status </sys/fs/cgroup/system.slice/edges
 @contextmanager
 def fitted(pi, tables, *kinds):
     """The service with more tables. Gives a function that starts it, and waits for those events."""
-    pi.run(f"systemctl stop edgesv; cp {CONFIG} plain.toml; cat >>{CONFIG} <<'END'\n{tables}\nEND")
+    pi.run(f"systemctl stop edgesv; cp {CONFIG} plain.toml; {append(tables)}")
     try:
         yield lambda: start(pi, kinds)
         megabytes = sum(map(int, re.findall(r"\d+", pi.run(MEMORY)))) * 1024 / 1e6
@@ -192,6 +206,11 @@ def test_a_usb_reader_with_feedback(pi):
             begin()
             enter(pi, show_badge=show)
             next_event("speaker")
+            with pi.following(READ_BADGE) as reading:
+                while reading.poll() is None:  # it gives no sign that it has begun to wait
+                    type_line("77")
+                    time.sleep(2)
+                assert reading.stdout.read() == "77\n"
         assert seconds_until(next_event, "reader_lost") < 5
         with pi.usb_keyboard() as type_line:
             assert seconds_until(next_event, "reader") < 5
@@ -309,18 +328,31 @@ chown mosquitto: key users
 printf 'listener 8883 192.168.1.10\\n' >conf.d/door.conf
 printf '%s /etc/mosquitto/%s\\n' certfile cert keyfile key password_file users >>conf.d/door.conf
 systemctl restart mosquitto
-echo secret | install -o edgesv -m 600 /dev/stdin /etc/edgesv/mqtt-password
+echo secret | {PASSWORD}
 sed -i -E '/^# \\[mqtt]/,$ s/^# //' {CONFIG}
 printf '[button]\\nline = "GPIO27"\\n' >>{CONFIG}
 """
 
 
-def test_the_unit_lets_the_door_reach_only_the_broker_that_it_names(pi):
+@pytest.fixture(scope="module")
+def broker(pi):
+    pi.run(BROKER)
+
+
+def allow_the_broker(unit):
+    return f"sed -i 's/^#IPAddressAllow/IPAddressAllow/' /etc/systemd/system/{unit}.service"
+
+
+def add_extra(name):
+    return next(line for line in INSTALL if "pip install" in line).replace("edgesv[", f"edgesv[{name},")
+
+
+def test_the_unit_lets_the_door_reach_only_the_broker_that_it_names(pi, broker):
     with journal(pi) as next_event:
-        pi.run(BROKER + RESTART)
+        pi.run(RESTART)
         assert next_event("mqtt_lost")["message"].startswith("cannot connect")
     with journal(pi) as next_event, journal(pi) as also:  # the two events come in either order
-        pi.run(f"sed -i 's/^#IPAddressAllow/IPAddressAllow/' /etc/systemd/system/edgesv.service; {RESTART}")
+        pi.run(f"{allow_the_broker('edgesv')}; {RESTART}")
         next_event("ready")
         next_event("microphone")
         also("mqtt_connected")
@@ -330,3 +362,36 @@ def test_the_unit_lets_the_door_reach_only_the_broker_that_it_names(pi):
         assert subscriber.stdout.readline() == "online\n"
         enter(pi)
         assert json.loads(next(line for line in subscriber.stdout if line != "online\n"))["unlock"]
+
+
+VISIT = """python3 - <<'END'
+import urllib.parse, urllib.request
+page, browser = "http://127.0.0.1:8080", urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
+browser.addheaders = [("Origin", page)]
+form = urllib.parse.urlencode({"password": open("/etc/edgesv/web-password").read().strip()})
+print(browser.open(page + "/login", form.encode()).read().decode())
+END"""
+
+
+def test_the_page_s_unit_sees_the_door_and_stops_without_it(pi):
+    pi.run(f"{add_extra('web')}; {append(examples('web.md', 'toml')[0])}{examples('web.md')[0]}")
+    page = pi.run(VISIT)
+    assert "The door is listening" in page and "ana" in page
+    assert pi.run("systemctl stop edgesv-web; systemctl show -P Result edgesv-web") == "success\n"
+    enter(pi)
+
+
+def test_a_desk_s_unit_shares_its_people(pi, broker):
+    """The door's own store stands in for the desk's, and a new one for another door."""
+    other = "sudo -u edgesv edgesv {} --config /var/lib/edgesv/other.toml".format
+    pi.run(f"""{add_extra("sync")}
+        edgesv keygen group.key; install -o edgesv -m 600 group.key /etc/edgesv/group.key
+        {append('[sync]\ngroup = "office"\nkey_file = "/etc/edgesv/group.key"')}
+        sed 's/front-door/back/; s/door.db/other.db/' {CONFIG} >/var/lib/edgesv/other.toml
+        install -m 644 firmware_config/edgesv-sync.service /etc/systemd/system/
+        {allow_the_broker("edgesv-sync")}; systemctl stop edgesv""")
+    with journal(pi, unit="edgesv-sync") as next_event:
+        pi.run("systemctl enable --now edgesv-sync")
+        next_event("sync_in_step")
+    assert BADGE in pi.run(f"{other('init')}; {other('sync --once')}; {other('show ana')}")
+    assert pi.run("systemctl stop edgesv-sync; systemctl show -P Result edgesv-sync") == "success\n"
