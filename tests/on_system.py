@@ -207,10 +207,10 @@ def test_a_usb_reader_with_feedback(pi):
             enter(pi, show_badge=show)
             next_event("speaker")
             with pi.following(READ_BADGE) as reading:
-                while reading.poll() is None:  # it gives no sign that it has begun to wait
+                while reading.poll() is None:
                     type_line("77")
                     time.sleep(2)
-                assert reading.stdout.read() == "77\n"
+                assert reading.stdout.read().splitlines()[-1] == "77"
         assert seconds_until(next_event, "reader_lost") < 5
         with pi.usb_keyboard() as type_line:
             assert seconds_until(next_event, "reader") < 5

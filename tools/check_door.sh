@@ -14,7 +14,7 @@ for unit in edgesv.service edgesv-sync.service edgesv-web.service; do
     systemd-analyze security --offline=true --threshold=25 "$out/$unit" | tail -1
 done
 
-pytest -q tests/rig_osdp.py tests/rig_kiosk.py & # these mostly wait
+pytest -q tests/rig_osdp.py tests/rig_kiosk.py tests/devices & # these mostly wait
 others=$!
 pytest -q tests/rig_microphone.py tests/rig_mqtt.py
 wait $others

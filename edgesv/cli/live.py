@@ -1,6 +1,7 @@
 """What the live door's commands do."""
 
 import signal
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -124,7 +125,8 @@ def claim(args: Namespace) -> Result:
 
 
 def read_badge(args: Namespace) -> Result:
-    if (badge := await_badge(_config(args), args.seconds)) is None:
+    invite = partial(print, "Show the badge to the reader.", file=sys.stderr)
+    if (badge := await_badge(_config(args), args.seconds, invite)) is None:
         raise Error(f"no new badge came to the reader within {args.seconds:g} s")
     return Result(badge, {"badge": badge})
 

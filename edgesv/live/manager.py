@@ -55,12 +55,15 @@ def enroll_at_door(
     return Answers(config, _QUIET_SECONDS, "enroll", name=name, **choices)
 
 
-def await_badge(config: Config, seconds: float) -> str | None:
+def await_badge(
+    config: Config, seconds: float, on_waiting: Callable[[], object] = lambda: None
+) -> str | None:
     """The next badge at the reader that is nobody's. None if none came, or if a later call took over."""
     if type(seconds) not in (int, float) or not 0 < seconds <= _LONGEST_BADGE_SECONDS:
         raise Error(f"wait for a badge for up to {_LONGEST_BADGE_SECONDS} s, not {seconds!r:.40}")
     with closing(Answers(config, _ANSWER_SECONDS, "badge")) as answers:
-        next(answers)  # the loop is waiting
+        next(answers)
+        on_waiting()
         badge: str | None = next(answers)["badge"] if answers.comes_within(seconds) else None
         return badge
 

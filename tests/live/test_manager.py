@@ -116,6 +116,7 @@ def test_a_badge_claims_and_an_unknown_one_is_told_only_to_whoever_waits(config,
         assert [show(badge)[0] for badge in ("007", "0123456", "9876543")] == [0, 2, 2]
         assert waiting.result() == "0123456"
     assert await_badge(config, 0.01) is None
+    assert cli("read-badge", "--seconds", 0.01, "--store", config.store)[1].startswith("Show the badge")
     assert [event["badge"] for event in events.queue if "badge" in event] == ["0123456"]
     assert "9876543" not in str(events.queue)
 

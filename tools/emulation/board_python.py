@@ -21,6 +21,9 @@ FROM_DEBIAN = {
     "soundfile": "python3-soundfile",
     "soxr": "python3-soxr",
 }
+# So do these, with all that they need. No emulated test loads them.
+EXTRAS_FROM_DEBIAN = {"cheroot", "cryptography", "flask"}
+NO_WHEELS = {"evdev"}  # for any board
 
 
 def pip(*arguments, **options):
@@ -105,12 +108,11 @@ def requirements(extras):
 
 def gather(board, wheel, out, extras=()):
     """Fills `out` with every wheel that `pip install --no-index` needs on the board."""
-    wanted = requirements(extras)
+    left_out = {*NO_WHEELS, *FROM_DEBIAN, *EXTRAS_FROM_DEBIAN} if is_32_bit(board) else NO_WHEELS
+    wanted = [line for line in requirements(extras) if re.match(r"[\w-]+", line)[0] not in left_out]
     out.mkdir()
     shutil.copy(wheel, out)
-    if is_32_bit(board):
-        wanted = ["--no-deps", *(line for line in wanted if re.match(r"[\w-]+", line)[0] not in FROM_DEBIAN)]
-    pip("download", *wheel_options(board), "-d", out, *wanted)
+    pip("download", *["--no-deps"] * is_32_bit(board), *wheel_options(board), "-d", out, *wanted)
 
 
 class EmulatedPython:
