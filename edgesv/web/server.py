@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from cheroot import wsgi
-from cheroot.server import HTTPConnection
+from cheroot.server import HTTPConnection, HTTPRequest
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from ..errors import Error
@@ -25,7 +25,7 @@ from .guards import MOST_UPLOAD_BYTES, Hosts
 
 _THREADS = 24
 _IDLE_SECONDS = 10
-_MOST_HEADER_BYTES = 1 << 15
+_MOST_HEADER_BYTES = _BLOCK_BYTES = 1 << 15
 _GLANCE_SECONDS = 0.1
 
 
@@ -52,7 +52,26 @@ class _Tls(BuiltinSSLAdapter):
         return wrapped, {"wsgi.url_scheme": "https", "HTTPS": "on"}
 
 
+class _Request(HTTPRequest):
+    def respond(self) -> None:
+        """cheroot reads a chunk's first line without any limit. No browser sends a form in chunks."""
+        if self.chunked_read:
+            self.close_connection = True
+            self.simple_response("411 Length Required", "Send the request with a Content-Length.")
+        else:
+            super().respond()
+
+    def send_headers(self) -> None:
+        """cheroot would read what is left of a refused body in one piece; or after a 413 not at all, so that
+        the sender sees a broken connection in place of the answer."""
+        while self.rfile.remaining > 0 and self.rfile.read(_BLOCK_BYTES):
+            pass
+        super().send_headers()
+
+
 class _Connection(HTTPConnection):
+    RequestHandlerClass = _Request
+
     def close(self) -> None:
         """cheroot leaves its writer open, to flush later into a closed socket what a client left unread."""
         self.wfile.raw.close()

@@ -5,7 +5,7 @@ import socket
 import ssl
 import subprocess
 from contextlib import closing
-from http.client import HTTPSConnection
+from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -40,6 +40,21 @@ def test_with_tls_a_silent_or_plain_client_holds_up_nobody(door, tmp_path):
             assert sign_in("door.example") == (303, True)
             assert sign_in("other.example") == (400, False)
     assert not left.exists()
+
+
+def test_a_body_that_is_refused_is_not_kept_and_its_sender_gets_the_answer(door, tmp_path):
+    def status(*header, body):
+        with closing(HTTPConnection("127.0.0.1", urlsplit(url).port, timeout=8)) as connection:
+            connection.putrequest("POST", "/login")
+            connection.putheader("Content-Type", "application/x-www-form-urlencoded")
+            connection.putheader(*header)
+            connection.endheaders(body)
+            with connection.getresponse() as answer:
+                return answer.status
+
+    with serving(configure(tmp_path)) as url:
+        assert status("Transfer-Encoding", "chunked", body=b"1") == 411
+        assert status("Content-Length", 15 << 20, body=bytes(15 << 20)) == 413
 
 
 @pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")  # cheroot's, if it cannot bind
