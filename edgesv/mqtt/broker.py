@@ -2,18 +2,21 @@
 
 import queue
 import re
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..errors import Error
 from ..files import read_text
 from ..options import Options, within
 
+LARGEST_PACKET = 2 << 20
+
 _KEEPALIVE_SECONDS = 10
+_RETRY_SECONDS = 1, 4  # at first, and at most
 _POLL_SECONDS = 0.05  # the longest that a packet waits to be sent
 
 
@@ -70,39 +73,92 @@ def new_client(settings: MqttSettings, name: str) -> Any:
         from paho.mqtt.enums import CallbackAPIVersion
     except ImportError:
         raise Error("MQTT needs paho-mqtt 2: pip install 'edgesv[mqtt]'") from None
-    client = Client(CallbackAPIVersion.VERSION2, name, protocol=MQTTv5)
+    client = Client(CallbackAPIVersion.VERSION2, name, protocol=MQTTv5, reconnect_on_failure=False)
     if settings.username:
         password = settings.password_file and read_text(settings.password_file).rstrip("\r\n")
         client.username_pw_set(settings.username, password)
     if settings.tls:
         client.tls_set_context(_tls(settings))
+    _limit_packets(client)
     return client
 
 
+def _limit_packets(client: Any) -> None:
+    """For a broker that ignores the login's limit. paho has none, and asks for a whole packet at once."""
+    receive = client._sock_recv
+
+    def receive_within_limit(size: int) -> Any:
+        if size > LARGEST_PACKET:
+            raise ConnectionError(f"a packet is larger than {LARGEST_PACKET >> 20} MiB")
+        return receive(size)
+
+    client._sock_recv = receive_within_limit
+
+
 class Session:
-    """Keeps a client logged in, on a thread. `on_lost` gets the cause each time that it fails or ends."""
+    """Keeps a client logged in, on a thread. `on_lost` gets the cause once for each failure or end."""
 
     def __init__(self, client: Any, on_login: Callable[[], object], on_lost: Callable[[str], object]) -> None:
         self._client, self._on_login, self._on_lost = client, on_login, on_lost
         self._logged_in, self._refusal, self._fault = False, "", ""
-        # `loop_start` would wake its thread through TCP on loopback, and hang where the unit blocks that.
-        self._thread = threading.Thread(
-            target=client.loop_forever, args=(_POLL_SECONDS, True), name="mqtt", daemon=True
-        )
+        self._closing, self._thread = threading.Event(), threading.Thread()
         client.on_socket_register_write = lambda *_: None  # with one, other threads only queue their packets
         client.on_connect = self._on_connect
-        client.on_connect_fail = lambda *_: on_lost(f"cannot connect: {sys.exception()}")
         client.on_disconnect = self._on_disconnect
         client.on_log = self._on_log
 
     def start(self, settings: MqttSettings) -> None:
+        from paho.mqtt.packettypes import PacketTypes
+        from paho.mqtt.properties import Properties
+
         port = settings.port or (8883 if settings.tls else 1883)
-        self._client.connect_async(settings.host, port, _KEEPALIVE_SECONDS, clean_start=True)
+        login = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        login.MaximumPacketSize = LARGEST_PACKET
+        reset = partial(
+            self._client.connect_async,
+            settings.host,
+            port,
+            _KEEPALIVE_SECONDS,
+            clean_start=True,
+            properties=login,
+        )
+        reset()
+        # `loop_start` would wake its thread through TCP on loopback, and hang where the unit blocks that.
+        self._thread = threading.Thread(target=self._run, args=(reset,), name="mqtt", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
+        self._closing.set()
         self._client.disconnect()
-        self._thread.join(1)
+        if self._thread.is_alive():
+            self._thread.join(1)
+
+    def _run(self, reset: Callable[[], object]) -> None:
+        """paho's own retries end for good at any exception, as from a packet that it cannot parse."""
+        pause = _RETRY_SECONDS[0]
+        while not self._closing.is_set():
+            cause = self._stay_connected()
+            reset()  # or paho may keep the socket, and go on saying that it is connected
+            if not self._closing.is_set():
+                self._on_lost(cause)
+            pause = _RETRY_SECONDS[0] if self._logged_in else pause
+            self._closing.wait(pause)
+            pause = min(2 * pause, _RETRY_SECONDS[1])
+
+    def _stay_connected(self) -> str:
+        """Returns why that ended."""
+        self._logged_in, self._refusal, self._fault = False, "", ""
+        try:
+            self._client.reconnect()
+        except (OSError, UnicodeError) as error:
+            return f"cannot connect: {error}"
+        try:
+            if not self._closing.is_set():  # paho forgets a `disconnect` that comes while it connects
+                self._client.loop_forever(_POLL_SECONDS)
+        except Exception as error:
+            self._fault = f"a packet could not be handled ({type(error).__name__})"
+        unanswered = f"the broker did not answer ({self._fault}); check `port`, `tls` and `cert_file`"
+        return self._refusal or (f"the connection ended: {self._fault}" if self._logged_in else unanswered)
 
     def _on_connect(self, _client: object, _data: object, _flags: object, reason: Any, _: object) -> None:
         if reason.is_failure:
@@ -119,13 +175,7 @@ class Session:
             self._fault = self._fault or text
 
     def _on_disconnect(self, _client: object, _data: object, _flags: object, reason: Any, _: object) -> None:
-        if self._logged_in:
-            cause = f"the connection ended: {self._fault or reason}"
-        else:
-            advice = "check `port`, `tls` and `cert_file`"
-            cause = self._refusal or f"the broker did not answer ({self._fault or reason}); {advice}"
-        self._logged_in, self._refusal, self._fault = False, "", ""
-        self._on_lost(cause)
+        self._fault = self._fault or str(reason)
 
 
 def probe(settings: MqttSettings) -> str:

@@ -37,7 +37,6 @@ class Mqtt:
         self._sender = threading.Thread(target=self._send_events, daemon=True)
         self._client = client = new_client(settings, f"edgesv-{settings.id}")
         client.will_set(f"{self._topic}/status", "offline", qos=1, retain=True)
-        client.reconnect_delay_set(1, 4)
         client.max_queued_messages_set(_MAX_WAITING)
         client.on_socket_open = self._on_socket_open
         self._session = Session(client, self._on_login, self._on_lost)
