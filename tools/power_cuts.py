@@ -19,7 +19,10 @@ from rigs.store import CORI, FORMAT1, JOHN, THIRD, commit, fork, is_quick, tally
 
 import edgesv
 from edgesv import Verifier
+from edgesv.people.arrivals import Arrival
+from edgesv.people.merge import decode_card
 from edgesv.storage import database
+from edgesv.sync.replica import Replica
 from edgesv.verifier import handle_of
 
 CALLS = "pwrite64,fsync,fdatasync,ftruncate,unlink,unlinkat,rename,renameat"
@@ -31,6 +34,18 @@ def adapt(door, _):
     commit(door, lessons, seen, [("john", {})], {"john": {"a": 1}})
 
 
+def join(door, _=None):
+    Replica(handle_of(door), "shelf")._join()
+
+
+def read_cards(door, _=None):
+    """As sync does at its start. It makes those that format 1 lacks."""
+    replica = Replica(handle_of(door), "shelf")
+    while not replica.ready:
+        replica.refresh()
+    return replica
+
+
 OPERATIONS = {
     "enrol": lambda door, _: door.enroll("third", THIRD[:3]),
     "remove": lambda door, _: door.remove("cori"),
@@ -40,8 +55,13 @@ OPERATIONS = {
     "migrate": lambda door, _: door.update("john", valid_until="2020-01-31"),  # a store of format 1
     "create": lambda door, _: door.enroll("john", JOHN[:3]),
     "restore": lambda door, rig: edgesv.restore(rig.backup, handle_of(door)._path),
+    "join": join,
+    "make cards": read_cards,
+    "take in": lambda door, rig: Replica(handle_of(door), "shelf").take_in(rig.arrivals),
+    "restore lost": lambda door, rig: edgesv.restore(rig.group_backup, handle_of(door)._path, force=True),
 }
 MAIN = "enrol", "remove", "adapt"
+THOROUGH = *MAIN, "migrate", "join", "make cards", "take in"  # in a full run
 
 
 class Rig:
@@ -52,6 +72,9 @@ class Rig:
             door.backup(self.backup)
             door.enroll("john", JOHN[:3])
             self.speech = handle_of(door).hear(JOHN[3])
+        self.group_backup = folder / "group.bak"
+        self.starts = self.starting_stores()
+        self.arrivals = self.news(self.starts["take in"])
         self.states, self.calls = {}, {}
         for operation in OPERATIONS:
             before = self.state(path := self.prepare(folder, operation))
@@ -62,11 +85,34 @@ class Rig:
             counts = Counter(line.split("(")[0] for line in log.read_text().splitlines() if "(" in line)
             self.calls[operation] = [(call, n + 1) for call, count in counts.items() for n in range(count)]
 
+    def starting_stores(self):
+        """Of the operations that do not start from `old`."""
+        with Verifier(joined := shutil.copy(FORMAT1, self.folder / "joined.db")) as door:
+            join(door)
+        with Verifier(member := shutil.copy(self.old, self.folder / "member.db")) as door:
+            join(door)
+            door.backup(self.group_backup)
+        lost = dict.fromkeys(["create", "restore lost"])
+        return lost | {"migrate": FORMAT1, "join": FORMAT1, "make cards": joined, "take in": member}
+
+    def news(self, member):
+        """From another door: a removal, a newcomer, and a new voice with a new name and a badge."""
+        with Verifier(shutil.copy(member, self.folder / "other.db")) as other:
+            other.remove("cori")
+            other.enroll("new", CORI[:3])
+            other.enroll("john", THIRD[:3], replace=True)
+            other.update("john", badges=["1"])
+            other.rename("john", "jack")
+            replica = read_cards(other)
+            return [
+                Arrival(card, card.voice and replica.voice(key)[1]) for key, card in replica.cards.items()
+            ]
+
     def prepare(self, folder, operation):
         for old in *folder.glob("door.db*"), *folder.glob(".edgesv-draft-*"):
             old.unlink()
-        if operation != "create":
-            shutil.copy(FORMAT1 if operation == "migrate" else self.old, folder / "door.db")
+        if start := self.starts.get(operation, self.old):
+            shutil.copy(start, folder / "door.db")
         return folder / "door.db"
 
     def state(self, path):
@@ -77,7 +123,11 @@ class Rig:
             people = [(person.name, *person[2:], tally(door, person.name)) for person in door.details()]
             lines = [line | {"time": None} for line in door.audit_log()]
             version = database.file_header(path)[60:64]
-            return repr((version, door.check(), people, lines, handle_of(door).decide(None, self.speech)))
+            with handle_of(door).transaction() as roster:
+                cards = [row.data and decode_card(row.data).name for row in roster.store.cards.since()]
+                group = roster.cards.in_group, cards
+                decision = roster.awaits_sync or handle_of(door).decide(None, self.speech)
+            return repr((version, door.check(), people, lines, group, decision))
 
     def verdict(self, operation, path, acknowledged):
         try:
@@ -194,9 +244,9 @@ def can_mount(folder):
 
 def trials(rig, quick):
     for operation in OPERATIONS:
-        writes = 5 if quick else sys.maxsize if operation in MAIN else 100
+        writes = 2 if quick else sys.maxsize if operation in THOROUGH else 100
         yield "kill", operation, faults(rig, operation, rig.points(operation, writes), "signal=KILL")
-    for operation in MAIN:
+    for operation in MAIN if quick else THOROUGH:
         for error in ["EIO"] if quick else ["EIO", "ENOSPC"]:
             yield (
                 error,
@@ -208,7 +258,7 @@ def trials(rig, quick):
         return
     yield "tmpfs", "full, read-only", full_and_read_only(rig)
     for operation in MAIN if quick else OPERATIONS:
-        points = rig.points(operation, 25 if operation in MAIN else 5)
+        points = rig.points(operation, 25 if operation in THOROUGH else 5)
         yield "loop", operation, cuts(rig, operation, [None, *(points[-1:] if quick else points)])
     # The rig must be able to fail: SQLite's default does not sync the folder.
     database._PRAGMAS += ("synchronous = FULL",)

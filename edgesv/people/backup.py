@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import DamageError, Error, StoreError, warn
 from ..files import FilePath, as_path, replacing, store_path
 from ..storage.database import file_header, is_empty, journals
-from ..storage.store import BACKUP_ID, SHARED, STORE_ID, Store
+from ..storage.store import BACKUP_ID, STORE_ID, Store
 from .history import History
 from .names import check_operator
 from .roster import Roster
@@ -34,7 +34,7 @@ def back_up(store: Store, path: Path, on_damage: Callable[[Error], None]) -> lis
             store.copy_to(copy)
         copy.label = store.label  # any damage came from there
         with copy.transaction(write=True):
-            names, damage = Roster.load(copy).check(), copy.audit_damage()
+            names, damage = (roster := Roster.load(copy)).check(), copy.audit_damage()
             if old and _would_lose_people(path, copy):
                 raise Error(
                     f"{label} is of another store, and holds people whom this one lacks; "
@@ -42,6 +42,8 @@ def back_up(store: Store, path: Path, on_damage: Callable[[Error], None]) -> lis
                 )
             copy.label = label
             copy.mend_audit_log()
+            if roster.cards.in_group:  # in case it is put in use without `restore`
+                roster.await_sync(True)
             copy.mark(BACKUP_ID)
     if damage:
         on_damage(damage)
@@ -50,12 +52,8 @@ def back_up(store: Store, path: Path, on_damage: Callable[[Error], None]) -> lis
 
 def _would_lose_people(backup: Path, store: Store) -> bool:
     """As when a store was lost, and a new one has taken its place."""
-
-    def origin(one: Store) -> bytes:
-        return one.read(SHARED, "origin") if one.has_record(SHARED, "origin") else b""
-
     with suppress(DamageError), closing(Store(backup, noun="backup")) as old, old.transaction():
-        return origin(old) != origin(store) and not set(old.names()) <= set(store.names())
+        return old.origin != store.origin and not set(old.names()) <= set(store.names())
     return False
 
 
@@ -69,7 +67,8 @@ def restore(
 ) -> list[str]:
     """Gives `store` the people of `backup`, even if it is damaged or in use, and returns their names.
     It keeps its own log, lock-outs and last seen, as far as they can be read. In a group of doors it also
-    keeps the removals and changes that it knows of.
+    keeps the removals and changes that it knows of. If it may not know them all, it lets nobody in
+    until it has synced.
 
     It takes `force` to write where no store can be recognised, since the path may be a mistake.
     Altered lines in the backup's audit log do not stop it: `on_damage` is told.

@@ -10,16 +10,20 @@ from ..storage.container import Part
 from ..storage.store import SHARED, Person, Store
 from . import merge
 from .merge import Card, Voice
+from .names import normal_name
 
 # The last valid day of someone whom a conflict shuts out. As a day, it holds in exports and firmware too.
 SHUT_OUT = "1970-01-01"
 
 _TAG = " (#"
-_TAGS = re.compile(r"( \(#[0-9a-f]{8}\))+$")
+_TAGGED = re.compile(r"(.+) \(#[0-9a-f]{8}\)")
 
 
 def plain_name(name: str) -> str:
-    return _TAGS.sub("", name)
+    """What is left must be a name, or nobody could remove its bearer."""
+    while (tagged := _TAGGED.fullmatch(name)) and normal_name(tagged[1]) == tagged[1]:
+        name = tagged[1]
+    return name
 
 
 def tagged_name(name: str, card_id: str) -> str:

@@ -8,6 +8,7 @@ import json
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -106,8 +107,8 @@ class Card(NamedTuple):
 
     def disputed(self) -> list[str]:
         """The fields that have rival values."""
-        fields = [field for field, _ in {(fact.field, fact.value) for fact in self.facts}]
-        return sorted({field for field in fields if fields.count(field) > 1})
+        fields = Counter(field for field, _ in {(fact.field, fact.value) for fact in self.facts})
+        return sorted(field for field, values in fields.items() if values > 1)
 
     @property
     def has_rival_voices(self) -> bool:
@@ -208,12 +209,12 @@ def _is_count(number: object) -> bool:
 def _is_valid(card: Card) -> bool:
     if card.voice is None:
         return is_id(card.id) and card == Card(card.id)
-    marks = {fact.mark for fact in card.facts}
+    marks, last = {fact.mark for fact in card.facts}, card.generation
     return (
         is_id(card.id)
         and is_valid_voice(card.voice)
-        and all(_is_count(one) and one == card.generation and is_id(own) for one, own in card.enrolments)
-        and card.voice.generation <= card.generation
+        and all(_is_count(one) and one == last and is_id(own) for one, own in card.enrolments)
+        and card.voice.generation <= last
         and all(map(_MARK.fullmatch, marks | card.past))
         and marks.isdisjoint(card.past)
         and all(map(_is_valid_fact, card.facts))

@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..audio.listening import Speech
-from ..errors import DamageError, EnrollmentError, Error, UnknownPersonError
+from ..errors import DamageError, EnrollmentError, Error, StoreError, UnknownPersonError
 from ..events import timestamp
 from ..model.model import MODEL, read_model
 from ..model.setup import Setup
@@ -25,6 +25,8 @@ from .enrollment import Takes
 from .ledger import Ledger, Who
 from .merge import Card
 from .names import normal_name, unknown_person
+
+AWAITS_SYNC = "this store came from a backup, and lets nobody in until it has synced with its group"
 
 _FEW_BADGES = 20  # searching for each of these is quicker than reading everyone
 
@@ -44,6 +46,7 @@ class _View:
     scorer: Scorer
     setup: Setup
     count: int
+    awaits_sync: bool
     known: dict[str, Who] = field(default_factory=dict)
     last_days: dict[str, str | None] = field(default_factory=dict)  # of those who are known
 
@@ -109,6 +112,8 @@ class Roster:
 
     def bar(self, who: Who) -> str | None:
         """Why they cannot come in today, if so."""
+        if self._view().awaits_sync:
+            raise StoreError(AWAITS_SYNC)
         return self.ledger.calendar.bar(self._view().last_days[self.who(who.name).name])
 
     def holder(self, badge: object) -> Who:
@@ -253,6 +258,14 @@ class Roster:
         self._erase([*self.cards.rivals(normal), normal])
         self._settle(normal)
 
+    def remove_all(self, names: Sequence[str]) -> None:
+        """Outside a group. What everyone shares is made again once, and not for each."""
+        self.change()
+        for name in names:
+            self.cards.bury(name)
+        self.store.erase(*names)
+        self.change().rebuild()
+
     def learn(self, lessons: Lessons) -> None:
         if lessons:
             self.change().learn(lessons)
@@ -304,6 +317,18 @@ class Roster:
         self.change()
         self.ledger.end_epoch(SHARED)
 
+    @property
+    def awaits_sync(self) -> bool:
+        """Whether it may hold people whom its group has removed, and cannot tell whom."""
+        return self.store.has_record(SHARED, "unsynced")
+
+    def await_sync(self, waits: bool) -> None:
+        self.change()
+        if waits:
+            self.store.write(SHARED, "unsynced", b"")
+        else:
+            self.store.erase_record(SHARED, "unsynced")
+
     def erase_voice(self, name: str) -> Entry | None:
         """Returns what the next one continues, unless that is damaged."""
         earlier = None
@@ -345,7 +370,9 @@ class Roster:
             if self._cached is None or self._cached.stamp != stamp:
                 self._check_settings()
                 setup = self.setup._replace(threshold_shift=json.loads(store.read(SHARED, "calibration")))
-                self._cached = _View(stamp, make_scorer(store, self.setup), setup, store.count())
+                self._cached = _View(
+                    stamp, make_scorer(store, self.setup), setup, store.count(), self.awaits_sync
+                )
             self._revision = store.revision
         return self._cached
 

@@ -16,6 +16,7 @@ _MOST_VOICES = 1000  # that wait in memory. Any others come again from the group
 @dataclass
 class Standing:
     group: bytes | None = None
+    is_whole: bool = False  # it has all that the backup's own store knew, so it need not wait for the group
     removed: list[str] = field(default_factory=list)  # ids
     people: dict[str, Arrival] = field(default_factory=dict)  # by id
     names: dict[str, str] = field(default_factory=dict)  # by id
@@ -30,6 +31,8 @@ class Standing:
         with suppress(DamageError), store.translating_errors():
             while more := store.cards.since(rows[-1].turn if rows else 0, 10):
                 rows += more
+            is_own = store.origin == backup.store.origin and not store.has_record(SHARED, "unsynced")
+            self.is_whole = bool(self.group) and is_own and all(row.data is not None for row in rows)
         with suppress(DamageError), store.translating_errors():
             is_alike = not Roster.load(store).setup.difference(backup.setup)
         self.removed = [row.id for row in rows if row.owner == NOBODY and is_id(row.id)]
@@ -58,6 +61,7 @@ class Standing:
         removals = [Arrival(Card(card_id)) for card_id in self.removed]
         take_in(roster, [*removals, *self.people.values()], logged=False)
         roster.change().rebuild()
+        roster.await_sync(not self.is_whole)
         rows = (store.cards.find(card_id) for card_id in self.names)
         return {self.names[row.id] for row in rows if row and row.owner == NOBODY}
 

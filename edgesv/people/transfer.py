@@ -59,6 +59,8 @@ def _write(file: BinaryIO, roster: Roster, asked: Sequence[str] | None) -> list[
         rows = [[*person[1:5], own] for person, own in zip(people, sizes, strict=True)]
         yield encode({"system": setup.system, "people": rows})
 
+    rows = store.cards.since() if asked is None else map(store.cards.of, names)
+    cards = {row.owner: row.data for row in rows if row and row.data}
     door = ffi.new("esv_export_settings *", (setup.threshold_shift, MODES.index(setup.mode), len(names)))
     parts: dict[str, Part | Iterator[Part]] = {
         **parse_model(store.read(SHARED, "model"), "the model").parts(),
@@ -70,9 +72,7 @@ def _write(file: BinaryIO, roster: Roster, asked: Sequence[str] | None) -> list[
         "records": records(),
         "roster": details(),
         "details": b"".join(map(_packed_details, people)) if any(one.has_details for one in people) else b"",
-        "cards": b"".join(
-            row.data + b"\0" if row and row.data else b"\0" for row in map(store.cards.of, names)
-        ),
+        "cards": b"".join(cards.get(name, b"") + b"\0" for name in names),
     }
     write(file, EXPORT, parts)
     return names

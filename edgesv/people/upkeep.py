@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import time
 
-from ..errors import EnrollmentError
+from ..errors import EnrollmentError, Error
 from ..storage.store import Json, Person
 from .audit import Moment, as_timestamp, chosen
 from .roster import Roster
@@ -42,12 +42,25 @@ def unseen(roster: Roster, since: Moment) -> list[str]:
     return sorted(one.name for one in people if max(one.enrolled_at, one.last_seen or "") < first)
 
 
+def remove_unseen(roster: Roster, since: Moment, by: str | None) -> list[str]:
+    if roster.cards.in_group:
+        raise Error(
+            "a removal reaches every door of the group, and this one knows only whom it has seen; "
+            "compare each door's dry run, and remove people by name"
+        )
+    if names := unseen(roster, since):
+        roster.remove_all(names)
+    for _ in names:
+        roster.ledger.note("remove", None, by, unseen=True)
+    return names
+
+
 def report(roster: Roster, name: str) -> Json:
     entry, store = roster.entry(name), roster.store
     sizes = store.sizes(name := entry.person.name)
     return entry.person._asdict() | {
         "badges": list(entry.person.badges),
-        "barred": roster.bar(roster.who(name)),
+        "barred": roster.ledger.calendar.bar(entry.person.valid_until),
         "failures": entry.tally.get("failures", [0])[0],
         "has_learnt": "enrolled" in sizes,
         "identity": entry.identity,

@@ -4,7 +4,8 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from itertools import batched
+from typing import Any, Literal, NamedTuple
 
 from ..errors import DamageError, StoreError
 from ..native.binding import Bytes, aligned_bytes
@@ -18,10 +19,17 @@ AUDIT_LINES = 10_000
 STORE_ID, BACKUP_ID = b"ESV1", b"ESVB"  # SQLite's application ids
 
 _BLOCK_BYTES = 1 << 15
+_NAMES_A_SCAN = 500  # of the log, which has no index. An old SQLite takes 999 values
 _AUDIT_TRIM = 100  # old lines go this many at a time, which spares most commits a page
 _DAMAGED_LINE = b'{"event":"damaged"}'
 # These can come by the thousand. In a full log all but the newest give way first, so they push out no unlock.
-_BULK_EVENTS = b'"event":"claim_refused"', b'"event":"import"', b'"listed":true', b'"by":"sync"'
+_BULK_EVENTS = (
+    b'"event":"claim_refused"',
+    b'"event":"import"',
+    b'"listed":true',
+    b'"by":"sync"',
+    b'"unseen":true',
+)
 _BULK_LINES = 1000
 _SCHEMA = (
     f"PRAGMA application_id = {int.from_bytes(STORE_ID)}",
@@ -35,6 +43,7 @@ _SCHEMA = (
 )
 
 type Json = dict[str, Any]
+type Row = tuple[Any, ...]  # as it lies in its table, unchecked
 
 
 class Person(NamedTuple):
@@ -78,6 +87,14 @@ def encode(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
+def as_line(row: Row) -> Line:
+    """One that is altered says so, and is nobody's."""
+    position, owner, checksum, data = row
+    if not is_intact(owner, "audit", checksum, data):
+        owner, data = SHARED, _DAMAGED_LINE
+    return Line(position, owner, json.loads(data.decode()))
+
+
 class Store(Database):
     """Use it inside `transaction`. A cursor with rows left keeps its lock, so bind none to a name."""
 
@@ -88,6 +105,11 @@ class Store(Database):
     @property
     def format(self) -> int:
         return self._pragma("user_version")
+
+    @property
+    def origin(self) -> bytes:
+        """The same in a store and its backups. Format 1 has none."""
+        return self.read(SHARED, "origin") if self.has_record(SHARED, "origin") else b""
 
     def upgrade(self) -> None:
         """For a write that the reader of format 1 would not heed."""
@@ -122,10 +144,23 @@ class Store(Database):
 
     def entries(self) -> list[Entry]:
         """In order of enrolment."""
-        rows = self._db.execute("SELECT name, position, checksum, data FROM people").fetchall()
-        entries = [self._entry(*row) for row in rows]
+        entries = list(map(self.as_entry, self.rows("people")))
         self._check_everyone([entry.person.name for entry in entries])
-        return sorted(entries)
+        return entries
+
+    def rows(self, table: Literal["people", "audit"]) -> list[Row]:
+        """For `as_entry` and `as_line`, which need no transaction."""
+        return self._db.execute(f"SELECT * FROM {table} ORDER BY position").fetchall()
+
+    def as_entry(self, row: Row) -> Entry:
+        position, name, checksum, data = row
+        if not is_intact(name, position, checksum, data):
+            raise self.damaged_record(name, "enrolment")
+        details, identity, tally = json.loads(data.decode())
+        enrolled_at, takes, seconds, last_seen = details[:4]
+        badges, valid_until, notes = details[4:] or ((), None, {})
+        person = Person(name, enrolled_at, takes, seconds, last_seen, tuple(badges), valid_until, notes)
+        return Entry(position, person, identity, tally)
 
     def people(self) -> list[Person]:
         return [entry.person for entry in self.entries()]
@@ -135,15 +170,14 @@ class Store(Database):
         return [str(name) for (name,) in self._db.execute("SELECT name FROM people")]
 
     def entry(self, name: str) -> Entry | None:
-        row = self._db.execute(
-            "SELECT position, checksum, data FROM people WHERE name = ?", (name,)
-        ).fetchone()
-        return self._entry(name, *row or (None,) * 3) if row or self.has(name) else None
+        query = "SELECT position, ?1, checksum, data FROM people WHERE name = ?1"
+        row = self._db.execute(query, (name,)).fetchone()
+        return self.as_entry(row or (None, name, None, None)) if row or self.has(name) else None
 
     def entries_with(self, text: str) -> list[Entry]:
         """Those in which a badge, an identity or any other value is that text."""
-        query = "SELECT name, position, checksum, data FROM people WHERE instr(data, ?)"
-        return [self._entry(*row) for row in self._db.execute(query, (encode(text),)).fetchall()]
+        query = "SELECT * FROM people WHERE instr(data, ?)"
+        return list(map(self.as_entry, self._db.execute(query, (encode(text),)).fetchall()))
 
     def has(self, name: str) -> bool:
         """True of a damaged person too, so that they can be removed."""
@@ -186,10 +220,11 @@ class Store(Database):
         """Of their records, by kind."""
         return dict(self._db.execute("SELECT kind, length(data) FROM records WHERE owner = ?", (owner,)))
 
-    def erase(self, name: str) -> None:
-        if self.has(name):
+    def erase(self, *names: str) -> None:
+        for name in filter(self.has, names):
             self.erase_voice(name)
-        self._erase("audit WHERE owner = ?", [(name,)])
+        for some in batched(names, _NAMES_A_SCAN, strict=False):
+            self._erase(f"audit WHERE owner IN ({', '.join('?' * len(some))})", [some])
 
     def erase_voice(self, name: str) -> None:
         """All but their lines."""
@@ -272,11 +307,9 @@ class Store(Database):
             self._trim_log()
 
     def lines(self, of: str | None = None) -> Iterator[Line]:
-        """As they were stored. One that is altered says so, and is nobody's."""
+        """As they were stored."""
         query = "SELECT * FROM audit WHERE ?1 IS NULL OR owner = ?1 ORDER BY position"
-        for position, owner, checksum, data in self._db.execute(query, (of,)):
-            intact = is_intact(owner, "audit", checksum, data)
-            yield Line(position, owner if intact else SHARED, json.loads(data if intact else _DAMAGED_LINE))
+        yield from map(as_line, self._db.execute(query, (of,)))
 
     def has_lines(self, owner: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM audit WHERE owner = ? LIMIT 1", (owner,)).fetchone())
@@ -332,18 +365,8 @@ class Store(Database):
             )
 
     def _altered_lines(self) -> list[int]:
-        rows = self._db.execute("SELECT position, owner, checksum, data FROM audit").fetchall()
+        rows = self.rows("audit")
         return [position for position, owner, *line in rows if not is_intact(owner, "audit", *line)]
-
-    def _entry(self, name: str, position: Any, checksum: Any, data: Any) -> Entry:
-        if not is_intact(name, position, checksum, data):
-            raise self.damaged_record(name, "enrolment")
-        details, identity, tally = json.loads(data)
-        badges, valid_until, notes = details[4:] or ((), None, {})
-        person = Person(name, *details[:4])._replace(
-            badges=tuple(badges), valid_until=valid_until, notes=notes
-        )
-        return Entry(position, person, identity, tally)
 
     def _check_everyone(self, names: Sequence[str]) -> None:
         if not len(names) == len(set(names)) == self.count():

@@ -44,7 +44,7 @@ class Wire(Protocol):
 class Exchange:
     def __init__(self, replica: Replica, peers: Peers, key: Key, topics: Topics, wire: Wire) -> None:
         self.replica, self.peers, self._key, self._topics, self._wire = replica, peers, key, topics, wire
-        self.connected = self.is_unanswered = self.is_stranger = False
+        self.connected = self.is_stranger = self._is_unanswered = self._is_denied = False
         self.refused = 0  # messages that were forged or altered
         self.rounds = 0  # that have moved anything
         self._tasks = Tasks(replica)
@@ -70,7 +70,12 @@ class Exchange:
         tasks = self._tasks
         work = tasks.to_store, tasks.to_fetch, tasks.unconfirmed, tasks.voices_owed, self._to_clear
         is_idle = not (any(work) or self._echo or self.replica.old_shelves or self.is_stranger)
-        return self.has_surveyed and self.replica.is_current and is_idle
+        return self.has_surveyed and self.replica.is_current and is_idle and not self._is_denied
+
+    @property
+    def is_ignored(self) -> bool:
+        """Whether the broker keeps some or all messages from this door."""
+        return self.connected and (self._is_unanswered or self._is_denied)
 
     @property
     def missing_voices(self) -> int:
@@ -90,11 +95,15 @@ class Exchange:
     def on_lost(self) -> None:
         self.connected = False
 
+    def on_denied(self) -> None:
+        """Without a part of the cards, it would seem in step and miss removals."""
+        self._is_denied = True
+
     def on_message(self, topic: str, payload: bytes, now: float) -> None:
         topics, last = self._topics, topic.rpartition("/")[2]
         if topic == topics.echo(self.peers.session):
             if payload == self._echo:
-                self._echo, self.is_unanswered = None, False
+                self._echo, self._is_unanswered = None, False
         elif topic == topics.door(last):
             self._hear_door(topic, last, payload, now)
         elif is_id(last) and topic == topics.card(last):
@@ -127,7 +136,7 @@ class Exchange:
         if not self.connected:
             return
         if self._echo and now > self._echo_due:
-            self.is_unanswered = True
+            self._is_unanswered = True
             self._survey_again()
         if not self._echo and not self.has_work:
             while self._after_echo:
@@ -198,7 +207,11 @@ class Exchange:
         else:
             # A door with the wrong key or model leaves no copy of its people, which nobody would erase.
             self.is_stranger = not self._tasks.shelf and bool(self.peers.strangeness(now))
-            if self.is_stranger or not any([self._clear(), self._send(), self._fetch(now)]):
+            if self.is_stranger:
+                return
+            if self.replica.awaits_sync and not self._is_denied:  # all that the broker showed is stored
+                self.replica.put_in_service()
+            if not any([self._clear(), self._send(), self._fetch(now)]):
                 return
         self._echo, self._echo_due = os.urandom(8), now + _ECHO_SECONDS
         self._wire.publish(self._topics.echo(self.peers.session), self._echo)
@@ -213,6 +226,7 @@ class Exchange:
         topics, shelf, first = self._topics, self._tasks.shelf, self._bucket or 0
         if self._bucket is None:
             shelf.clear()
+            self._is_denied = False
             self._wire.subscribe([topics.echo(self.peers.session), topics.door("+"), topics.need])
         count = max(1, first * _CARDS_A_ROUND // (len(shelf) + 1)) if first else _FIRST_BUCKETS
         self._bucket = min(BUCKETS, first + count)

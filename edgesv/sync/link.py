@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..mqtt.broker import MqttSettings, Session, new_client
-from .messages import LARGEST_MESSAGE
 
 _MOST_WAITING_BYTES = 16 << 20
 _OVERHEAD_BYTES = 200  # of a message in the queue
@@ -26,6 +25,13 @@ class Login(NamedTuple):
     """Or a gap in what came in, which is mended in the same way."""
 
 
+class Denied(NamedTuple):
+    """A subscription was refused."""
+
+
+type Item = Message | Lost | Login | Denied
+
+
 class Link:
     """All goes at QoS 0. A client that sent old messages again after an outage could put back a voice that
     was erased meanwhile, and each login compares everything anyway."""
@@ -34,24 +40,21 @@ class Link:
         self._settings = settings
         self.wake = threading.Event()
         self._lock = threading.Lock()
-        self._waiting: list[Message | Lost | Login] = []
+        self._waiting: list[Item] = []
         self._bytes = 0
         # Its name is random, or two boards from one card would throw each other off the broker.
         self._client = client = new_client(settings, f"edgesv-{settings.id}-sync-{os.urandom(4).hex()}")
-        client.reconnect_delay_set(1, 4)
+        client.on_subscribe = self._on_subscribe
         client.on_message = self._on_message
         self._session = Session(client, lambda: self._put(Login()), lambda cause: self._put(Lost(cause)))
-        self._is_started = False
 
     def start(self) -> None:
         self._session.start(self._settings)
-        self._is_started = True
 
     def close(self) -> None:
-        if self._is_started:
-            self._session.close()
+        self._session.close()
 
-    def take(self) -> list[Message | Lost | Login]:
+    def take(self) -> list[Item]:
         with self._lock:
             self.wake.clear()
             taken, self._waiting = self._waiting, []
@@ -70,13 +73,16 @@ class Link:
         if self._client.is_connected():
             self._client.unsubscribe(list(topics))
 
+    def _on_subscribe(self, _client: object, _data: object, _id: int, reasons: list[Any], _: object) -> None:
+        if any(reason.is_failure for reason in reasons):
+            self._put(Denied())
+
     def _on_message(self, _client: object, _data: object, message: Any) -> None:
         with suppress(UnicodeDecodeError):
-            # One that is too large is cut short, and so refused as any other forgery is.
-            payload = message.payload if len(message.payload) <= LARGEST_MESSAGE else b"?"
-            self._put(Message(message.topic, payload), len(message.topic) + len(payload) + _OVERHEAD_BYTES)
+            topic, payload = message.topic, message.payload
+            self._put(Message(topic, payload), len(topic) + len(payload) + _OVERHEAD_BYTES)
 
-    def _put(self, item: Message | Lost | Login, size: int = 0) -> None:
+    def _put(self, item: Item, size: int = 0) -> None:
         with self._lock:
             self._bytes += size
             if not size or self._bytes <= _MOST_WAITING_BYTES:

@@ -10,7 +10,7 @@ from ..people.merge import Card, Voice, is_id, is_valid_voice, voice_digest
 from ..storage.container import MALFORMED, Part
 from ..storage.store import encode
 
-LARGEST_MESSAGE = 2 << 20
+MOST_DOORS = 256
 BUCKETS = 256  # of cards. A broker drops retained messages if one subscription brings too many
 _PADDING = 512
 
@@ -107,6 +107,7 @@ def parse_beat(data: bytes) -> Beat:
     with _parsing():
         beat = Beat._make(json.loads(data))
         _require([*map(type, beat)] == [str, str, str, int, str, list, bool] and 0 <= beat.people < 1 << 32)
+        _require(len(beat.heard) <= MOST_DOORS)
         texts = [beat.session, beat.model, beat.digest, beat.nonce, *beat.heard]
         _require(all(type(text) is str and len(text) <= 32 for text in texts))
         return beat

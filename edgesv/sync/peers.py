@@ -6,14 +6,13 @@ import re
 from dataclasses import dataclass
 
 from ..storage.store import Json
-from .messages import Beat
+from .messages import MOST_DOORS, Beat
 
 IN_STEP, BEHIND, OUT_OF_TOUCH, LEFT = "in step", "behind", "out of touch", "left"
 ANOTHER_MODEL, ANOTHER_KEY = "another model", "another key"
 TOUCH_SECONDS = 30
 
 _BEAT_SECONDS, _NEWS_SECONDS = 5, 0.5
-_MOST_DOORS = 256
 _ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -52,7 +51,7 @@ class Peers:
         return Beat(self.session, self._model, digest, people, nonce, heard, self._visiting)
 
     def hear(self, door_id: str, beat: Beat | None, now: float) -> None:
-        is_full = door_id not in self._doors and len(self._doors) >= _MOST_DOORS
+        is_full = door_id not in self._doors and len(self._doors) >= MOST_DOORS
         if is_full or not _ID.fullmatch(door_id) or (beat and beat.session == self.session):
             return
         door = self._doors.setdefault(door_id, _Door(now))

@@ -29,7 +29,7 @@ class Replica:
         self._handle, self._shelf = handle, shelf
         self._epoch: bytes | None = None
         self.old_shelves: list[str] = []  # where it has put people before, under another key or group
-        self._turn = 0
+        self._turn, self.awaits_sync = 0, False
         self._cardless: list[str] = []
         self._start_over()
 
@@ -45,6 +45,7 @@ class Replica:
         """Returns the ids whose cards have changed. After a restore it is not `ready` for some calls."""
         with self._transaction() as roster:
             epoch, table = roster.ledger.epoch(SHARED), roster.store.cards
+            self.awaits_sync = roster.awaits_sync
             if epoch != self._epoch or table.last_turn() < self._turn:
                 self._start_over()
                 self._cardless, self._epoch = table.lacking(), epoch
@@ -93,6 +94,12 @@ class Replica:
                     return voice, as_enrolled(roster.records(row.owner))
                 self.damaged.add(card_id)
         return None
+
+    def put_in_service(self) -> None:
+        with self._transaction(write=True) as roster:
+            if roster.ledger.epoch(SHARED) == self._epoch:  # or another restore has come between
+                roster.await_sync(False)
+                self.awaits_sync = False
 
     def forget_old_shelves(self) -> None:
         with self._transaction(write=True) as roster:

@@ -1,6 +1,7 @@
 """What sync tells of itself. The loop passes events to the broker in the clear, so they name no person."""
 
 from ..events import Event
+from ..people.roster import AWAITS_SYNC
 from ..storage.store import Json
 from .exchange import Exchange
 from .peers import ANOTHER_KEY, ANOTHER_MODEL, BEHIND, IN_STEP, OUT_OF_TOUCH
@@ -21,9 +22,10 @@ def faults(exchange: Exchange, now: float) -> list[str]:
     strangeness = exchange.is_stranger and exchange.peers.strangeness(now)
     found = (
         strangeness and stranger(strangeness),
-        exchange.connected and exchange.is_unanswered and UNANSWERED,
+        exchange.is_ignored and UNANSWERED,
         exchange.replica.damaged
         and "someone's records are damaged, and cannot be synced; run `edgesv check`",
+        exchange.replica.awaits_sync and AWAITS_SYNC,
         exchange.peers.has_twin(now) and "another door has this one's id; give each its own in [mqtt]",
     )
     return [fault for fault in found if isinstance(fault, str)]

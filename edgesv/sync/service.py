@@ -13,11 +13,12 @@ from ..files import FilePath, store_path
 from ..mqtt.broker import MqttSettings
 from ..native.settings import REFERENCE_RATE
 from ..people.handle import Handle
+from ..people.roster import AWAITS_SYNC
 from ..storage.store import Json
 from . import messages, reports
 from .exchange import Exchange
 from .keys import Key, read_key
-from .link import Link, Login, Lost, Message
+from .link import Denied, Link, Login, Lost, Message
 from .messages import Topics
 from .peers import Peers
 from .replica import Replica, model_of
@@ -108,7 +109,7 @@ class Sync:
         self._status = reports.status(exchange, troubles, now)
         if exchange:
             self.progress = exchange.rounds, exchange.replica.digest, exchange.replica.cards_to_make
-        is_stuck = self._failure or (exchange and (exchange.is_stranger or exchange.is_unanswered))
+        is_stuck = self._failure or (exchange and (exchange.is_stranger or exchange.is_ignored))
         self.obstacle = troubles[0] if is_stuck and troubles else None
         for event in events:
             if not self._stopping.is_set():
@@ -117,9 +118,9 @@ class Sync:
     def _listen(self, events: list[Event], now: float) -> None:
         exchange = self._exchange
         for item in self._link.take():
-            if isinstance(item, Message):
+            if isinstance(item, Message | Denied):
                 if exchange:
-                    exchange.on_message(*item, now)
+                    exchange.on_message(*item, now) if isinstance(item, Message) else exchange.on_denied()
                 continue
             if isinstance(item, Lost):
                 events += self._teller.lost(item.cause)
@@ -158,14 +159,16 @@ def _nameless(error: Exception) -> str:
 def examine(settings: SyncSettings, mqtt: MqttSettings, store: FilePath) -> str:
     """Whether this door could sync. It changes neither the store nor what the broker keeps."""
     key = read_key(settings.key_file)
-    with closing(_open_store(store_path(store))) as handle:
-        model = model_of(handle.setup)
+    with closing(_open_store(store_path(store))) as handle, handle.transaction() as roster:
+        model, awaits_sync = model_of(handle.setup), roster.awaits_sync
     peers = Peers(mqtt.id, model)
     with closing(Link(mqtt)) as link:
         link.start()
         _read_beats(link, peers, key, _topics(settings, key, model))
     if strangeness := peers.strangeness(0):
         raise Error(reports.stranger(strangeness))
+    if awaits_sync:
+        raise Error(f"{AWAITS_SYNC}; start the door, or run `edgesv sync --once`")
     doors = [
         f"{door} ({state})" if state in reports.STRANGERS else door for door, state in peers.states(0).items()
     ]
@@ -182,6 +185,8 @@ def _read_beats(link: Link, peers: Peers, key: Key, topics: Topics) -> None:
         for item in link.take():
             if isinstance(item, Lost):
                 raise Error(f"cannot reach the broker: {item.cause}")
+            if isinstance(item, Denied):
+                raise Error(reports.UNANSWERED)
             if isinstance(item, Login):
                 is_logged_in = True
                 link.subscribe([topics.door("+"), echo])

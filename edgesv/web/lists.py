@@ -5,13 +5,11 @@ import os
 import threading
 import unicodedata
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from ..errors import DamageError, StoreError
 from ..files import store_path
-from ..storage.store import Entry, Line, Person, Store
-
-type _Row = tuple[Any, ...]
+from ..storage.store import Entry, Line, Person, Row, Store, as_line
 
 
 def folded(text: str) -> str:
@@ -34,27 +32,14 @@ class Listed(NamedTuple):
     words: str = ""  # what a search looks through, besides the name
 
 
-class _Tables(Store):
-    def fetch(self, table: str) -> list[_Row]:
-        with self.transaction():
-            self.check_kind()
-            return self._db.execute(f"SELECT * FROM {table} ORDER BY position").fetchall()
-
-    def listed(self, row: _Row) -> Listed:
-        position, name, checksum, data = row
-        try:
-            entry = self._entry(name, position, checksum, data)
-        except DamageError:
-            return Listed(folded(str(name)), str(name))
-        words = folded(" ".join([*entry.person.badges, *entry.person.notes.values()]))
-        return Listed(folded(name), name, entry.person, failures_of(entry), words)
-
-    @classmethod
-    def decoded(cls, rows: list[_Row]) -> list[Line]:
-        with closing(cls(None)) as scratch, scratch.transaction(write=True):
-            scratch.create_tables()
-            scratch._db.executemany("INSERT INTO audit VALUES (?, ?, ?, ?)", rows)
-            return list(scratch.lines())
+def _listed(store: Store, row: Row) -> Listed:
+    name = str(row[1])
+    try:
+        entry = store.as_entry(row)
+    except DamageError:
+        return Listed(folded(name), name)
+    words = folded(" ".join([*entry.person.badges, *entry.person.notes.values()]))
+    return Listed(folded(name), name, entry.person, failures_of(entry), words)
 
 
 class Lists:
@@ -62,26 +47,26 @@ class Lists:
 
     def __init__(self, store: str) -> None:
         self._store, self._lock = store, threading.Lock()
-        self._people: dict[_Row, Listed] = {}
-        self._lines: dict[_Row, Line] = {}
+        self._people: dict[Row, Listed] = {}
+        self._lines: dict[Row, Line] = {}
 
     def people(self) -> list[Listed]:
         """By name."""
-        with self._lock, closing(self._open()) as tables:
-            known = self._people
-            self._people = {row: known.get(row) or tables.listed(row) for row in tables.fetch("people")}
+        with self._lock:
+            store, rows = self._fetch("people")
+            self._people = {row: self._people.get(row) or _listed(store, row) for row in rows}
             return sorted(self._people.values(), key=lambda one: (one.order, one.name))
 
     def lines(self) -> list[Line]:
         """As they were stored."""
-        with self._lock, closing(self._open()) as tables:
-            rows = tables.fetch("audit")
-            if new := [row for row in rows if row not in self._lines]:
-                self._lines.update(zip(new, _Tables.decoded(new), strict=True))
-            self._lines = {row: self._lines[row] for row in rows}
+        with self._lock:
+            _, rows = self._fetch("audit")
+            self._lines = {row: self._lines.get(row) or as_line(row) for row in rows}
             return list(self._lines.values())
 
-    def _open(self) -> _Tables:
+    def _fetch(self, table: Literal["people", "audit"]) -> tuple[Store, list[Row]]:
         if not os.path.lexists(path := store_path(self._store)):
             raise StoreError(f"there is no store at {self._store!r} yet; `edgesv init` creates it")
-        return _Tables(path)
+        with closing(Store(path)) as store, store.transaction():
+            store.check_kind()
+            return store, store.rows(table)

@@ -9,6 +9,7 @@ from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
 from ..errors import Error
+from ..people import upkeep
 from ..people.details import check_day
 from ..storage.store import encode
 from ..verifier import handle_of
@@ -95,8 +96,8 @@ def unseen(error: Error | None = None) -> ResponseReturnValue:
 @views.post("/unseen")
 def remove_unseen() -> ResponseReturnValue:
     try:
-        with handle_of(verifier()).transaction(write=True):
-            names = verifier().remove_unseen(check_day(request.form.get("since")), by=by())
+        with handle_of(verifier()).transaction(write=True) as roster:
+            names = upkeep.remove_unseen(roster, check_day(request.form.get("since")), by())
             if _seal(names) != request.form.get("seal"):  # which undoes it
                 raise Error("the list has changed since you saw it, so nobody was removed; check it again")
     except Error as error:

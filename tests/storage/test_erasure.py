@@ -5,13 +5,17 @@ from contextlib import closing
 
 import pytest
 from helpers import CORI, JOHN, STRANGER
+from rigs.group import populate
 from rigs.store import commit
-from stores import decisions, execute, learn, pieces, record, spoil
+from stores import decisions, execute, learn, logged, pieces, record, spoil
 
 from edgesv import UnknownPersonError, Verifier
 from edgesv.model.systems import SYSTEM_NAMES
+from edgesv.people import upkeep
+from edgesv.scoring.fused import FusedScorer
 from edgesv.storage import database
 from edgesv.storage.store import Person, Store
+from edgesv.verifier import handle_of
 
 
 @pytest.mark.parametrize("system", SYSTEM_NAMES)
@@ -32,6 +36,23 @@ def test_removal_leaves_no_bytes_and_no_influence(store, system):
         assert not any(trace in left and trace not in earlier for trace in traces[:3] + traces[3::4])
         assert list(store.parent.iterdir()) == [store]
         assert decisions(door) == before
+
+
+def test_removing_many_makes_the_pool_once_and_pushes_no_entry_out_of_the_log(door, store, monkeypatch):
+    before, rebuilds, rebuild = decisions(door), [], FusedScorer.rebuild
+    populate(door, 60)
+    names, seen = (
+        [f"resident {at}" for at in range(60)],
+        dict.fromkeys(["cori", "john"], "2999-01-01T00:00:00Z"),
+    )
+    commit(door, seen=seen, lines=[(name, {"event": "decision", "name": name}) for name in ["john", *names]])
+    for name, value in {"AUDIT_LINES": 30, "_AUDIT_TRIM": 5, "_BULK_LINES": 5, "_NAMES_A_SCAN": 7}.items():
+        monkeypatch.setattr(f"edgesv.storage.store.{name}", value)
+    monkeypatch.setattr(FusedScorer, "rebuild", lambda own: rebuilds.append(rebuild(own)))
+    with handle_of(door).transaction(write=True) as roster:
+        assert upkeep.remove_unseen(roster, "2998-01-01", None) == sorted(names)
+    assert len(rebuilds) == 1 and decisions(door) == before and b"resident" not in store.read_bytes()
+    assert logged(door, "decision", "name") == [("john",)]
 
 
 def test_a_store_that_another_program_put_in_wal_mode_still_forgets(door, store):

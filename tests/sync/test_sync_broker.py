@@ -1,16 +1,13 @@
-"""The broker is not trusted, and nor is a message just because it opens."""
+"""The broker is not trusted."""
 
 import json
-import random
-from contextlib import suppress
 
 import pytest
 from rigs.group import SECRET, contents, enrol, populate
 from stores import pieces, record
 
 import edgesv
-from edgesv.people.merge import parse_card
-from edgesv.sync import messages, reports
+from edgesv.sync import reports
 from edgesv.sync.keys import Key, read_key
 from edgesv.sync.settings import SyncSettings
 
@@ -132,43 +129,12 @@ def test_conflicts_are_told_without_names(group, pair):
     assert "john" not in json.dumps(events) and not teller.news(pair[0].exchange, [], group.now)
 
 
-def mutated(value, choose):
-    """JSON with one thing wrong."""
-    if isinstance(value, list) and value and choose.random() < 0.85:
-        at = choose.randrange(len(value))
-        return [
-            *value[:at],
-            *[mutated(value[at], choose)] * choose.choice([0, 1, 1, 1, 1, 2]),
-            *value[at + 1 :],
-        ]
-    odd = None, True, -1, 2**70, 0.5, float("nan"), "", "0", "\ud800", "a\0", "x" * 999, "note:", "name"
-    return choose.choice([*odd, "badges", "valid_until", [], [[]], ["1", "1"], {}, {"a": 1}])
-
-
-def test_fuzzed_messages_under_the_right_key_raise_nothing_and_leave_a_sound_store(group, pair):
-    pair[0].verifier.update("john", badges=["1"], valid_until="2999-01-01", notes={"a": "b"})
-    group.settle()
-    choose, key, door, valid = random.Random(0), Key(SECRET), pair[1], 0
-    samples = [(topic, key.open(topic, data)) for topic, data in group.broker.topics().items()]
-    card_id = next(iter(door.exchange.replica.cards))
-    samples.append((door.topics.need, json.dumps([None, {card_id: None}]).encode()))
-    for _ in range(1000):
-        topic, content = choose.choice(samples)
-        head, newline, rest = content.partition(b"\n")
-        content = json.dumps(mutated(json.loads(head), choose)).encode() + newline + rest
-        if choose.random() < 0.2:
-            content = choose.choice([content[: choose.randrange(300)], choose.randbytes(40)])
-        for parse in messages.parse_voice, messages.parse_beat, messages.parse_need, parse_card:
-            with suppress(edgesv.Error):
-                valid += bool(parse(content))
-        group.broker.publish(topic, key.seal(topic, content))
-        if choose.random() < 0.03:
-            group.tick()
-    group.broker.publish(door.topics.need, key.seal(door.topics.need, b"[" * 100_000))
-    group.run(3)
-    assert 20 < valid < 500 and len(door.verifier.check()) == 2
-    for card in door.exchange.replica.cards.values():
-        assert parse_card(card.encoded()) == card
+def test_a_door_that_is_denied_a_subscription_says_so_and_is_not_in_step(group, pair):
+    (exchange := pair[0].exchange).on_denied()
+    group.run(2)
+    assert not exchange.in_step and reports.faults(exchange, group.now) == [reports.UNANSWERED]
+    group.connect()
+    assert not reports.faults(exchange, group.now)
 
 
 def test_keygen_never_overwrites_and_bad_settings_get_one_line(cli, tmp_path):

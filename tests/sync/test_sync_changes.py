@@ -225,5 +225,6 @@ def test_an_idle_door_reads_no_person_and_writes_nothing(group, pair):
         assert reads and all(f"turn > {roster.store.cards.last_turn()} " in text for text in reads)
 
 
-def test_a_seeded_run_ends_alike_and_brings_nobody_back(tmp_path):
-    assert chaos.run(tmp_path, seed=1, actions=40).total() > 25
+@pytest.mark.parametrize(("seed", "actions"), [(1, 40), (3, 10)], ids=["new stores", "format 1"])
+def test_a_seeded_run_ends_alike_and_brings_nobody_back(tmp_path, seed, actions):
+    assert chaos.run(tmp_path, seed, actions).total() > 0.6 * actions

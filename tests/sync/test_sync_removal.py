@@ -3,13 +3,15 @@
 import shutil
 
 import pytest
-from helpers import DATA, JOHN, STRANGER
-from rigs.group import enrol
+from helpers import CORI, DATA, JOHN, STRANGER
+from rigs.group import SECRET, enrol
 from stores import execute, pieces, record
 
 import edgesv
 from edgesv.people.arrivals import Arrival
 from edgesv.people.history import History
+from edgesv.people.roster import AWAITS_SYNC
+from edgesv.sync import reports
 
 
 def test_over_all_that_an_offline_door_did_and_a_replay(group, pair):
@@ -116,6 +118,62 @@ def test_a_backup_on_a_new_board_is_put_right_by_the_group(group, pair, enrolled
     group.settle()
     group.connect()
     assert [door.verifier.people() for door in group.doors] == [["cori"]] * 3
+
+
+@pytest.mark.parametrize("loss", ["deleted", "made anew", "damaged card", "restored before", "copied over"])
+def test_a_backup_in_place_of_a_lost_store_admits_nobody_until_it_has_synced(group, pair, tmp_path, loss):
+    front, back = pair
+    back.verifier.backup(backup := tmp_path / "backup")
+    back.close()
+    front.verifier.remove("john")
+    front.step(group.now)
+    if loss == "damaged card":
+        execute(back.path, "UPDATE cards SET checksum = 0 WHERE owner = 'john'")
+    else:
+        back.path.unlink()
+    if loss == "made anew":
+        with edgesv.Verifier(back.path) as empty:
+            empty.init()
+        back.restart()
+        back.disconnect()
+        for _ in range(2):
+            back.step(group.now)
+    for _ in range({"restored before": 2, "copied over": 0}.get(loss, 1)):
+        edgesv.restore(backup, back.path, force=True)
+    if loss == "copied over":
+        shutil.copy(backup, back.path)
+
+    for obstacle in "no broker", "another key", "denied":
+        back.secret = bytes(32) if obstacle == "another key" else SECRET
+        back.restart()
+        if obstacle == "no broker":
+            back.disconnect()
+        for _ in range(8):
+            group.tick()
+            if obstacle == "denied":
+                back.exchange.on_denied()
+        assert AWAITS_SYNC in reports.faults(back.exchange, group.now)
+        with pytest.raises(edgesv.StoreError, match="until it has synced"):
+            back.verifier.identify(CORI[3])
+    group.connect()
+    assert back.verifier.people() == ["cori"] and back.verifier.verify("cori", CORI[3])
+
+
+def test_a_store_s_own_backup_needs_no_broker_and_an_export_of_one_leaves_the_group(pair, tmp_path):
+    pair[0].verifier.backup(backup := tmp_path / "backup")
+    edgesv.restore(backup, pair[0].path)
+    with edgesv.Verifier(backup) as saved, edgesv.Verifier(tmp_path / "alone") as alone:
+        saved.export(tmp_path / "export")
+        alone.import_people(tmp_path / "export")
+        assert alone.verify("john", JOHN[3]) and pair[0].verifier.verify("john", JOHN[3])
+
+
+def test_someone_whose_name_looks_tagged_can_be_removed_at_any_door(group, pair):
+    enrol(pair[0].verifier, name := "ana  (#12345678)")
+    group.settle()
+    pair[1].verifier.remove(name)
+    group.settle()
+    assert pair[0].verifier.people() == ["cori", "john"]
 
 
 def test_over_a_format_1_backup_with_an_earlier_voice(group, tmp_path):

@@ -12,6 +12,7 @@ from edgesv.storage.cards import NOBODY, CardTable
 from edgesv.verifier import handle_of
 
 from .group import VOICES, Group, contents, enrol, speech
+from .store import FORMAT1
 
 NAMES = "ana", "bo", "cy", "di"
 _CHANGES = "enrol", "enrol", "enrol", "add_takes", "remove", "remove", "rename", "update", "update", "import_"
@@ -35,12 +36,18 @@ class Chaos:
     def __init__(self, folder, seed, doors):
         self.random, self.group, self.counts = random.Random(seed), Group(folder), Counter()
         self.removed, self.backups, self.exports = set(), [], []
-        first = self.group.add()
+        is_released = seed % 4 == 3  # cards of format 1, whose first sync is cut short
+        first = self.group.add(FORMAT1 if is_released else None)
         for name in NAMES[:2]:
             enrol(first.verifier, name)
         for _ in range(doors - 1):
-            self.group.add(first.path if self.random.random() < 0.5 else None)  # a cloned card, or a new one
+            is_clone = is_released or self.random.random() < 0.5
+            self.group.add(first.path if is_clone else None)
         self.known = {door: set() for door in self.group.doors}
+        for door in self.group.doors if is_released else ():
+            self.cut_power(door)
+            self.counts["first syncs of format 1"] += 1
+        self.group.run(1 if is_released else 0)
         self.back_up(first)
         self.group.run(1.5)
 
@@ -80,6 +87,7 @@ class Chaos:
             assert door.conflicts() == first.conflicts()
             assert self.removed.isdisjoint(ids(door)[0].values()), "a removed person is back"
             door.verifier.check()
+            assert not door.exchange.replica.awaits_sync, "a door stays shut"
         assert not any(topic[-32:] in self.removed for topic in group.broker.topics("/voice/"))
 
     def name(self, door):
@@ -189,12 +197,14 @@ class Chaos:
         if self.known[door] <= set().union(*(own for other, own in self.known.items() if other is not door)):
             door.close()
             door.path.unlink()
-            edgesv.restore(self.random.choice(self.backups), door.path, force=True)
+            edgesv.restore(backup := self.random.choice(self.backups), door.path, force=True)
             door.restart()
             door.disconnect()
             for _ in range(3):  # its sync has started, whether or not it reaches the broker
                 door.step(self.group.now)
             self.known[door] = set()
+            with handle_of(door.verifier).transaction() as roster:
+                assert roster.awaits_sync or backup == self.backups[0], "a lost store lets leavers in"
 
     def _unless(self, refusals, call, *arguments, **options):
         try:
