@@ -175,7 +175,10 @@ class Session:
             self._fault = self._fault or text
 
     def _on_disconnect(self, _client: object, _data: object, _flags: object, reason: Any, _: object) -> None:
-        self._fault = self._fault or str(reason)
+        # paho calls it an unspecified error when the other end just closes.
+        self._fault = self._fault or (
+            "closed by the broker" if reason == "Unspecified error" else str(reason)
+        )
 
 
 def probe(settings: MqttSettings) -> str:

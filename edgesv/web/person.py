@@ -130,7 +130,9 @@ def confirm_removal() -> ResponseReturnValue:
 @views.post("/remove")
 def remove() -> ResponseReturnValue:
     verifier().remove(_name(), by=by())
-    return done("Removed, with their voice, details and history.", "people.page")
+    with handle_of(verifier()).transaction() as roster:
+        advice = " Check under Now that each other door is in step." * roster.cards.in_group
+    return done(f"Removed, with their voice, details and history.{advice}", "people.page")
 
 
 @views.get("/report.json")

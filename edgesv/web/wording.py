@@ -33,7 +33,7 @@ _CHANGES = {
 }
 _STANDINGS = {
     peers.IN_STEP: ("good", ""),
-    peers.BEHIND: ("unsure", "its people differ from this door's, which should last only moments"),
+    peers.BEHIND: ("unsure", "it may lack a removal or another change; this should last only moments"),
     peers.OUT_OF_TOUCH: ("bad", "it may let in people who were removed; check its power and network"),
     peers.LEFT: ("plain", "it connects only now and then"),
     peers.ANOTHER_MODEL: ("bad", "it takes no changes, not even removals; tell whoever installed it"),

@@ -53,20 +53,24 @@ def taken(link, kind, items):
         ("30 ff ff ff 7f", "larger than 2 MiB"),
         ("30 01 00", "the connection ended"),  # paho 2.1 raises at it
         ("e0 02 8e 00", "the connection ended"),
+        ("", "closed by the broker"),
         ("90 04 00 01 00 00", "could not be handled"),
     ],
-    ids=["huge", "malformed", "thrown off", "a callback raises"],
+    ids=["huge", "malformed", "thrown off", "closed", "a callback raises"],
 )
 def test_it_tells_why_a_connection_ended_and_logs_in_again(server, link, packet, cause):
     items, link._client.on_subscribe = [], lambda *_: 1 / 0
+    link._session._on_lost = lambda cause: link._put(
+        Lost("connected" if link._client.is_connected() else cause)
+    )
     link.start()
     assert "refused" in taken(link, Lost, items).cause
     server.listen()
     with admit(server) as first:
         taken(link, Login, items)
-        first.sendall(bytes.fromhex(packet))
+        first.sendall(bytes.fromhex(packet)) if packet else first.shutdown(socket.SHUT_WR)
         told = taken(link, Lost, items).cause
-        assert cause in told and "not connected" not in told and not link._client.is_connected()
+        assert cause in told and "not connected" not in told
         with admit(server):
             assert isinstance(taken(link, Lost | Login, items), Login)
 

@@ -181,3 +181,5 @@ def test_in_a_group_saving_settles_a_dispute_and_nobody_is_cleared_out(manager, 
     door.update("john", valid_until=SHUT_OUT)
     assert "john Shut out" in text(manager.get("/people"))
     assert "the doors disagree" in text(manager.get("/person", name="john"))
+    manager.post("/person/remove", "john")
+    assert "each other door is in step" in text(manager.get("/people"))
