@@ -17,6 +17,7 @@ from rigs.group import contents, enrol, populate
 import edgesv
 from edgesv.cli import main
 from edgesv.live.config import load_config
+from edgesv.mqtt.broker import LARGEST_PACKET
 from edgesv.sync.keys import make_key
 from edgesv.sync.service import Sync, examine
 
@@ -160,3 +161,15 @@ def test_doctor_tries_the_group(site, capsys):
     main(["doctor", "--config", config, "--input", str(JOHN[3]), "--json"])
     findings = json.loads(capsys.readouterr().out)["findings"]
     assert [one["status"] for one in findings if one["part"] == "sync"] == ["ok"]
+
+
+def test_a_message_that_is_too_large_for_a_door_or_for_the_broker(broker, site, capsys):
+    door, config = site("front")
+    client, _ = broker.watch()
+    junk = bytes(LARGEST_PACKET + 1)
+    client.publish("edgesv-sync/site/door/junk", junk, qos=1, retain=True).wait_for_publish(10)
+    assert main(["sync", "--config", config, "--once"]) == 0
+    enrol(door, "cori")
+    broker.restart_with("max_packet_size 10000")
+    assert main(["sync", "--config", config, "--once"]) == 2
+    assert "too large" in capsys.readouterr().err
