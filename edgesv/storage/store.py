@@ -95,6 +95,10 @@ def as_line(row: Row) -> Line:
     return Line(position, owner, json.loads(data.decode()))
 
 
+def _holding(marks: Sequence[bytes]) -> str:
+    return " OR ".join(["instr(data, ?)"] * len(marks))
+
+
 class Store(Database):
     """Use it inside `transaction`. A cursor with rows left keeps its lock, so bind none to a name."""
 
@@ -311,6 +315,13 @@ class Store(Database):
         query = "SELECT * FROM audit WHERE ?1 IS NULL OR owner = ?1 ORDER BY position"
         yield from map(as_line, self._db.execute(query, (of,)))
 
+    def latest_lines(self, events: Sequence[str], most: int) -> list[Line]:
+        """Of those kinds, oldest first."""
+        marks = [b'"event":' + encode(event) for event in events]
+        query = f"SELECT * FROM audit WHERE {_holding(marks)} ORDER BY position DESC LIMIT ?"
+        lines = map(as_line, reversed(self._db.execute(query, (*marks, most)).fetchall()))
+        return [line for line in lines if line.content["event"] in events]
+
     def has_lines(self, owner: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM audit WHERE owner = ? LIMIT 1", (owner,)).fetchone())
 
@@ -359,7 +370,7 @@ class Store(Database):
         if excess > 0:
             self._db.execute(
                 "DELETE FROM audit WHERE position IN (SELECT position FROM audit ORDER BY position NOT IN ("
-                f" SELECT position FROM audit WHERE {' OR '.join(['instr(data, ?)'] * len(_BULK_EVENTS))}"
+                f" SELECT position FROM audit WHERE {_holding(_BULK_EVENTS)}"
                 " ORDER BY position DESC LIMIT -1 OFFSET ?), position LIMIT ?)",
                 (*_BULK_EVENTS, _BULK_LINES, excess),
             )

@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from ..errors import Error
 from ..storage.store import Json
 from ..verifier import handle_of
-from .context import by, done, door, loop_status, verifier
+from .context import by, done, loop_status, verifier
 from .wording import ATTEMPTS
 
 views = Blueprint("now", __name__)
@@ -17,11 +17,11 @@ _LATEST = 10
 
 def _latest(decisions: list[Json]) -> list[Json]:
     """The loop's own are the freshest, since its lines wait. The log has those from before it started."""
-    lines = [line.content for line in door().lists.lines() if line.content["event"] in ATTEMPTS]
-    since = min((decision["time"] for decision in decisions), default="~")
-    logged = [line for line in lines if line["event"] != "decision" or line["time"] < since]
     with handle_of(verifier()).transaction() as roster:  # the loop may remember someone who was removed
         fresh = [one for one in decisions if not one.get("name") or roster.store.has(one["name"])]
+        lines = [line.content for line in roster.store.latest_lines(ATTEMPTS, _LATEST + len(decisions))]
+    since = min((decision["time"] for decision in decisions), default="~")
+    logged = [line for line in lines if line["event"] != "decision" or line["time"] < since]
     return sorted(logged + fresh, key=lambda line: line["time"])[: -_LATEST - 1 : -1]
 
 

@@ -69,6 +69,7 @@ def page(error: Error | None = None, typed: Details | None = None) -> ResponseRe
             entry = roster.entry(name := roster.known_name(_name()))
             barred = roster.ledger.calendar.bar(entry.person.valid_until)
             disputed = roster.cards.of(name).disputed() if roster.cards.in_group else []
+            lines = chosen(roster.store.lines(name), _LATEST, name, None, None)[::-1]
     except DamageError as damage:
         return render_template("damaged.html", name=_name(), error=damage), status_of(damage)
     person = entry.person
@@ -83,7 +84,7 @@ def page(error: Error | None = None, typed: Details | None = None) -> ResponseRe
         failures_before_delay=door().config.policy.failures_before_delay,
         shown=shown,
         typed=typed or shown,
-        lines=chosen(door().lists.lines(), _LATEST, name, None, None)[::-1],
+        lines=lines,
         badge_seconds=BADGE_SECONDS,
         has_reader=bool(door().config.reader),
         error=error,

@@ -1,16 +1,20 @@
 """What the page asks of a running loop."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from digits import TAKES
 from doors import Events, blocks, spoken, wait_until
 from helpers import STRANGER
+from rigs.store import commit
 from visitors import text
 
 import edgesv
 from edgesv.live import manager as socket_to_the_loop
 from edgesv.live.loop import Loop
+from edgesv.people.ledger import audit_line
+from edgesv.storage.store import Store
 from edgesv.verifier import handle_of
 
 
@@ -31,6 +35,14 @@ def test_the_latest_attempts_come_at_once_and_go_with_their_person(manager, loop
     assert "john Refused the voice does not match" in text(manager.get("/now/state"))
     door.remove("john")
     assert "john" not in text(manager.get("/now/state"))
+
+
+def test_the_last_ten_attempts_are_found_without_reading_the_whole_log(manager, door, monkeypatch):
+    attempts = [audit_line("claim_refused", name=None, reason=f"number_{at}.") for at in range(30)]
+    commit(door, lines=[(None, line) for line in [*attempts, *[audit_line("unblock", name=None)] * 20]])
+    monkeypatch.delattr(Store, "rows")
+    shown = re.findall(r"number (\d+)\.", text(manager.get("/now/state")))
+    assert [*map(int, shown)] == [*range(29, 19, -1)]
 
 
 def test_other_doors_and_conflicts_are_shown(manager, loop, monkeypatch):
