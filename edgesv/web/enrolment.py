@@ -7,6 +7,8 @@ from ..errors import Error
 from ..events import Event
 from ..live.manager import Answers
 
+_CANCEL_SECONDS = 0.5
+
 
 class Enrolment:
     def __init__(self, name: str, how: str, answers: Answers) -> None:
@@ -22,7 +24,9 @@ class Enrolment:
 
     def cancel(self) -> None:
         self._answers.close()
-        self._thread.join()
+        # A thread sleeps through the close if the socket's number is used again before it wakes.
+        self._thread.join(_CANCEL_SECONDS)
+        self.has_ended = True
 
     def _follow(self) -> None:
         try:
