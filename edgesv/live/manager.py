@@ -75,6 +75,7 @@ class Answers(Iterator[Event]):
 
     def __init__(self, config: Config, patience: float, job: str, **arguments: object) -> None:
         self._path, self._patience, self._received = config.manager_path, patience, b""
+        self._reading = threading.RLock()
         request = json.dumps({"job": job, "arguments": arguments}, default=lambda _: [])  # never valid
         try:
             self._client, self._closed = connect(self._path, _ANSWER_SECONDS), False
@@ -101,9 +102,10 @@ class Answers(Iterator[Event]):
     def comes_within(self, seconds: float) -> bool:
         """Whether `next` has no more to wait for."""
         try:
-            self._client.settimeout(seconds)
-            while b"\n" not in self._received and (more := self._client.recv(_MAX_LINE_BYTES)):
-                self._received += more
+            with self._reading:
+                self._client.settimeout(seconds)
+                while b"\n" not in self._received and (more := self._client.recv(_MAX_LINE_BYTES)):
+                    self._received += more
         except OSError as error:
             return not isinstance(error, TimeoutError)
         return True
@@ -111,8 +113,10 @@ class Answers(Iterator[Event]):
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            with suppress(OSError), self._client:
+            with suppress(OSError):
                 self._client.shutdown(socket.SHUT_RDWR)  # wakes a thread that waits in `next`
+            with self._reading:  # or it would sleep on whichever file gets this one's number
+                self._client.close()
 
     __del__ = close
 

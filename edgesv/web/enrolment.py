@@ -7,8 +7,6 @@ from ..errors import Error
 from ..events import Event
 from ..live.manager import Answers
 
-_CANCEL_SECONDS = 0.5
-
 
 class Enrolment:
     def __init__(self, name: str, how: str, answers: Answers) -> None:
@@ -24,9 +22,7 @@ class Enrolment:
 
     def cancel(self) -> None:
         self._answers.close()
-        # A thread sleeps through the close if the socket's number is used again before it wakes.
-        self._thread.join(_CANCEL_SECONDS)
-        self.has_ended = True
+        self._thread.join()
 
     def _follow(self) -> None:
         try:

@@ -1,6 +1,7 @@
 """The owner's socket: status, enrolling at the door, and giving someone a badge."""
 
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +14,7 @@ from helpers import CORI, JOHN, RATE, STRANGER, hiss
 import edgesv
 from edgesv.live.config import Config
 from edgesv.live.loop import Loop
-from edgesv.live.manager import await_badge, enroll_at_door, status
+from edgesv.live.manager import Answers, await_badge, enroll_at_door, status
 from edgesv.live.sockets import connect
 
 
@@ -127,3 +128,15 @@ def test_a_badge_that_is_withdrawn_before_the_speech_opens_nothing(config, loop,
     door.update("cori", badges=[])
     loop.run(blocks(spoken(CORI[3])))
     assert decisions(events.queue) == [] and "no longer" in events.next("error")["message"]
+
+
+def test_closing_wakes_a_reader_even_if_its_descriptor_is_used_again(config, loop):
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(30):
+            next(answers := Answers(config, 20, "badge"))
+            waiting = pool.submit(list, answers)
+            wait_until(waiting.running)
+            answers.close()
+            near, far = socket.socketpair()
+            with near, far:
+                assert waiting.result(10) == []

@@ -1,7 +1,6 @@
 """What the page asks of a running loop."""
 
 import re
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,7 +16,6 @@ from edgesv.live.loop import Loop
 from edgesv.people.ledger import audit_line
 from edgesv.storage.store import Store
 from edgesv.verifier import handle_of
-from edgesv.web.enrolment import Enrolment
 
 
 @pytest.fixture
@@ -45,25 +43,6 @@ def test_the_last_ten_attempts_are_found_without_reading_the_whole_log(manager, 
     monkeypatch.delattr(Store, "rows")
     shown = re.findall(r"number (\d+)\.", text(manager.get("/now/state")))
     assert [*map(int, shown)] == [*range(29, 19, -1)]
-
-
-def test_cancelling_does_not_wait_for_a_thread_that_sleeps_through_it():
-    class Deaf:
-        def __next__(self):
-            return {}
-
-        def __iter__(self):
-            woken.wait(20)
-            slept.set()
-            yield from ()
-
-        def close(self):
-            pass
-
-    woken, slept = threading.Event(), threading.Event()
-    (enrolment := Enrolment("ana", "new", Deaf())).cancel()
-    assert enrolment.has_ended and not slept.is_set()
-    woken.set()
 
 
 def test_other_doors_and_conflicts_are_shown(manager, loop, monkeypatch):
