@@ -1,9 +1,12 @@
 """A user's speaker model, run by onnxruntime on filter banks from the core."""
 
+import ctypes
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -17,7 +20,21 @@ _MOST_THREADS = 4
 _SIZES = range(2, 4097)
 _KALDI_FLOOR = np.finfo(np.float32).eps
 _NEMO_MULTIPLE = 16
+_REAL = re.compile(r"tensor\((float|double)")
 _NORMALISATIONS = "", "global-mean", "per_feature"
+# What onnxruntime puts before a cause: its status, and a place in its source with that function's signature.
+_PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ [^(]*\([^()]*\)")
+
+_sessions: WeakSet[Any] = WeakSet()
+
+
+def _never_free_sessions() -> None:
+    """Freeing one waits for its threads, which a forked child does not have: it could never exit."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+os.register_at_fork(after_in_child=_never_free_sessions)
 
 
 def runtime() -> Any:
@@ -25,7 +42,9 @@ def runtime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnxruntime
-    except ImportError:
+    except ImportError as error:
+        if error.name != "onnxruntime":
+            raise _refusal(f"onnxruntime is installed, but does not load: {error}") from None
         python = "{}.{}".format(*sys.version_info)
         raise ModelError(
             "this model needs onnxruntime: install edgesv with the extra `onnx`, on Python 3.13 or 3.14 "
@@ -36,7 +55,27 @@ def runtime() -> Any:
 
 
 def _refusal(cause: object) -> ModelError:
-    return ModelError(f"the speaker model cannot be used: {' '.join(str(cause).split())[:300]}")
+    words = _PREAMBLE.sub("", str(cause)).split()
+    return ModelError(f"the speaker model cannot be used: {' '.join(words)[:300]}")
+
+
+def _open_session(onnx: bytes, threads: int) -> Any:
+    onnxruntime = runtime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # the errors are raised as well
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Or weights in a second file would come from the working folder, past the digest and the store's copy.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+    try:
+        # Its fallback only prints on standard output, and fails again.
+        return onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"], enable_fallback=False)
+    except Exception as error:  # its errors share no other base
+        if os.devnull in str(error):
+            raise _refusal(
+                "its weights are in another file; make it one with onnx.load and onnx.save"
+            ) from None
+        raise _refusal(f"onnxruntime {onnxruntime.__version__} cannot load it: {error}") from None
 
 
 class SpeakerModel:
@@ -44,18 +83,12 @@ class SpeakerModel:
     its maker gives the input: WeSpeaker's is "feats"."""
 
     def __init__(self, onnx: bytes, threads: int | None = None) -> None:
-        onnxruntime = runtime()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or min(_MOST_THREADS, os.process_cpu_count() or 1)
-        options.log_severity_level = 4  # the errors are raised as well
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        try:
-            self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
-        except Exception as error:  # its errors share no other base
-            raise _refusal(f"onnxruntime cannot load it as one file: {error}") from None
+        self._session = _open_session(onnx, threads or min(_MOST_THREADS, os.process_cpu_count() or 1))
+        _sessions.add(self._session)
+        self._size = 0  # of its first embedding
         try:
             self._read_description()
-        except (Error, ValueError) as error:
+        except (Error, ValueError, OverflowError) as error:
             raise _refusal(error) from None
 
     def _read_description(self) -> None:
@@ -73,8 +106,8 @@ class SpeakerModel:
         bands = bands if isinstance(bands, int) else int(told.get("feat_dim", 80))
         if (rate := int(told.get("sample_rate", RATE))) != RATE:
             raise Error(f"it is made for {rate} Hz, and not {RATE}")
-        if not 8 <= bands <= 80 or int(told.get("window_stride_ms", 10)) != 10:
-            raise Error(f"it must take 8 to 80 bands every 10 ms, and it takes {bands}")
+        if (stride := int(told.get("window_stride_ms", 10))) != 10 or not 8 <= bands <= 80:
+            raise Error(f"it must take 8 to 80 bands every 10 ms, and it takes {bands} every {stride} ms")
         # WeSpeaker's own code takes out the mean, though sherpa-onnx's copies do not say so.
         self._normalisation = told.get("feature_normalize_type", "global-mean")
         if self._normalisation not in _NORMALISATIONS:
@@ -86,7 +119,8 @@ class SpeakerModel:
         self._banks = Frontend(FrontendSettings(RATE, length, _SHIFT, bands, low_hz, RATE / 2, cepstra=1))
         style = {"nemo": lib.ESV_BANKS_NEMO, "wespeaker": lib.ESV_BANKS_HAMMING}
         lib.esv_frontend_restyle(self._banks.memory.pointer, style.get(maker, lib.ESV_BANKS_POVEY))
-        outputs = [one.name for one in self._session.get_outputs()]
+        if not (outputs := [one.name for one in self._session.get_outputs() if _REAL.match(one.type)]):
+            raise Error("it gives no tensor of real numbers")
         self._output = next((name for name in outputs if name in ("embs", "embedding")), outputs[-1])
 
     def features(self, samples: Floats, frames: np.ndarray) -> Floats:
@@ -114,6 +148,9 @@ class SpeakerModel:
             raise _refusal(f"it fails on {len(features)} frames: {error}") from None
         if vector.ndim != 1 or len(vector) not in _SIZES:
             raise _refusal(f"it must give one vector of up to {_SIZES[-1]} values, not {vector.shape}")
+        self._size = self._size or len(vector)
+        if len(vector) != self._size:
+            raise _refusal(f"it gives {self._size} values for one recording and {len(vector)} for another")
         if not 0 < (length := np.linalg.norm(vector)) < np.inf:
             raise _refusal("it gives NaN, an infinity or nothing but zeros")
         return np.asarray(vector / length, np.float32)

@@ -1,6 +1,7 @@
 """A user's speaker model as a part of ours: its network, and how its evidence is weighed."""
 
 import json
+import os
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from ..native.settings import VOICE_MODES, Blend
 if TYPE_CHECKING:
     from ..audio.onnx import SpeakerModel
 
-_loaded: dict[str, "SpeakerModel"] = {}  # the last, by its digest, for every store that has it
+# The last, for every store that has it: by its digest, and by process since a fork leaves its threads behind.
+_loaded: dict[tuple[str, int], "SpeakerModel"] = {}
 _loading = threading.Lock()
 
 
@@ -57,7 +59,7 @@ class Outside:
         from ..audio.onnx import SpeakerModel
 
         with _loading:
-            if self.digest not in _loaded:
+            if (key := (self.digest, os.getpid())) not in _loaded:
                 _loaded.clear()
-                _loaded[self.digest] = SpeakerModel(self.onnx())
-            return _loaded[self.digest]
+                _loaded[key] = SpeakerModel(self.onnx())
+            return _loaded[key]

@@ -53,6 +53,21 @@ def tiny(shape=("B", "T", 80), name="x", matrix=None, lengths=False, **metadata)
     return model.SerializeToString()
 
 
+def altered(change):
+    change(model := onnx.load_from_string(tiny()))
+    return model.SerializeToString()
+
+
+def with_outputs(*nodes):
+    """Each node's result follows "embs" as one more output."""
+
+    def change(model):
+        model.graph.node.extend(nodes)
+        model.graph.output.extend(helper.make_empty_tensor_value_info(node.output[0]) for node in nodes)
+
+    return altered(change).replace(b"embs", b"mine")
+
+
 def blended(folder, network=None, blend=Blend(0.5, 5, 0, -2)):  # noqa: B008
     network = network or tiny()
     own = outside.Outside(
@@ -131,11 +146,57 @@ def test_the_filter_banks_are_those_of_each_maker(network, window, scale, normal
         (lambda: tiny(feature_normalize_type="other"), "normalisation"),
         (lambda: tiny(matrix=np.full((80, 80), np.nan)), "NaN"),
         (lambda: tiny(matrix=np.ones((80, 1))), "one vector"),
+        (lambda: tiny(window_stride_ms=20), "takes 80 every 20 ms"),
+        (lambda: tiny(window_size_ms=10**12), "does not fit"),
+        (lambda: altered(lambda model: model.graph.ClearField("output")), "no tensor of real numbers"),
+        (lambda: altered(lambda model: setattr(model, "ir_version", 99)), "Unsupported model IR version"),
+        (lambda: tiny().replace(b"Abs", b"A\xffs"), "cannot load"),
     ],
 )
-def test_a_network_that_does_not_fit_is_refused_with_the_reason(network, cause):
+def test_a_network_that_does_not_fit_is_refused_with_the_reason(network, cause, capfd):
     with pytest.raises(edgesv.ModelError, match=cause):
         SpeakerModel(network()).embedding(np.ones((100, 80), "f4"))
+    assert capfd.readouterr() == ("", "")
+
+
+@needs_runtime
+def test_a_label_after_the_embedding_is_passed_over():
+    model = SpeakerModel(with_outputs(helper.make_node("ArgMax", ["embs"], ["label"], axis=1)))
+    assert model.embedding(np.eye(80, dtype="f4")[:50]).shape == (80,)
+
+
+@needs_runtime
+def test_a_value_for_each_frame_is_no_embedding():
+    model = SpeakerModel(with_outputs(helper.make_node("ReduceMean", ["size"], ["level"], axes=[2])))
+    model.embedding(np.ones((100, 80), "f4"))
+    with pytest.raises(edgesv.ModelError, match="100 values for one recording and 120 for another"):
+        model.embedding(np.ones((120, 80), "f4"))
+
+
+@needs_runtime
+def test_weights_in_a_second_file_are_refused_even_in_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(onnx.load_from_string(tiny()), "m.onnx", save_as_external_data=True, location="weights")
+    with pytest.raises(edgesv.ModelError, match="its weights are in another file"):
+        SpeakerModel((tmp_path / "m.onnx").read_bytes())
+
+
+@needs_runtime
+def test_a_forked_child_has_a_session_of_its_own_and_can_exit(door, store):
+    code = """if 1:
+        import os, signal, sys, edgesv
+        from edgesv.model.outside import _loaded
+        os.process_cpu_count = lambda: 2
+        def session():
+            with edgesv.Verifier(sys.argv[1]) as door:
+                assert door.verify("cori", sys.argv[2])
+            return [*_loaded.values()]
+        parent = session()
+        if not os.fork():
+            signal.alarm(20)
+            sys.exit(session() == parent)
+        print(os.wait()[1])"""
+    assert subprocess.check_output([sys.executable, "-c", code, store, CORI[3]], text=True) == "0\n"
 
 
 @needs_runtime
@@ -234,6 +295,14 @@ def test_without_onnxruntime_the_error_says_what_to_install(store, monkeypatch):
         door.init()
         with pytest.raises(edgesv.ModelError, match=r"extra `onnx`, on Python 3\.13 or 3\.14"):
             door.identify(CORI[3])
+
+
+def test_a_broken_onnxruntime_is_not_called_missing(tmp_path, monkeypatch):
+    (tmp_path / "onnxruntime.py").write_text("raise ImportError('libgomp.so.1: no such file')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "onnxruntime", raising=False)
+    with pytest.raises(edgesv.ModelError, match="does not load: libgomp"):
+        SpeakerModel(b"")
 
 
 @needs_runtime
