@@ -30,6 +30,7 @@ MODEL = Kind("model", b"ESVMODEL", 1 << 28, ModelError)
 
 # Background statistics are kept in standard errors. This step adds 0.5% to their variance.
 _BACKGROUND_STEP = 0.25
+_MOST_THRESHOLD = 1e6  # as in the core, whose floats would make an infinity of a huge one
 
 
 class Gaussians(NamedTuple):
@@ -167,6 +168,12 @@ def read_model(file: Container, onnx: Callable[[], bytes] | None = None) -> Mode
         raise ModelError(f"{file.source} holds no usable model: {error}") from None
 
 
+def _threshold(values: Sequence[float]) -> Threshold:
+    if any(abs(value) > _MOST_THRESHOLD for value in values):
+        raise Error("a threshold is too large")
+    return Threshold(*values).checked()
+
+
 def _build(file: Container, onnx: Callable[[], bytes]) -> Model:
     view = ffi.new("esv_model *")
     check(lib.esv_model_read(file.pointer, view), "its layout")
@@ -175,7 +182,7 @@ def _build(file: Container, onnx: Callable[[], bytes]) -> Model:
     values, papers = file.part("mixture").view(np.float32), json.loads(file.part("papers").tobytes())
     gaussians = Gaussians(values[:components], *values[components:].reshape(2, components, frontend.dims))
     thresholds = {
-        system: {mode: Threshold(*papers["thresholds"][system][mode]).checked() for mode in VOICE_MODES}
+        system: {mode: _threshold(papers["thresholds"][system][mode]) for mode in VOICE_MODES}
         for system in PAPER_SYSTEMS
     }
     fusion, thresholds[DEFAULT_SYSTEM] = {}, {}
@@ -183,8 +190,9 @@ def _build(file: Container, onnx: Callable[[], bytes]) -> Model:
         if mode not in VOICE_MODES and not len(file.part(mode)):
             continue
         fusion[mode] = fusion_of(own)
-        line = Threshold(*(getattr(own.threshold, name) for name in Threshold._fields))
-        thresholds[DEFAULT_SYSTEM][mode] = line.checked()
+        thresholds[DEFAULT_SYSTEM][mode] = _threshold(
+            [getattr(own.threshold, name) for name in Threshold._fields]
+        )
     networks = Networks(part_of(view.network[0].cleaner), part_of(view.network[0].speaker))
     priors = Priors(**papers["priors"])
     check_priors(priors, frontend.dims)
@@ -202,7 +210,14 @@ def parse_model(data: bytes, source: str) -> Model:
 
 def load_model(path: str | os.PathLike[str] | None) -> Model:
     """None is the model that ships in the package."""
-    return _default_model() if path is None else read_model(Container.load(Path(path), MODEL))
+    if path is None:
+        return _default_model()
+    try:
+        return read_model(Container.load(Path(path), MODEL))
+    except ModelError as error:
+        if Path(path).suffix.lower() != ".onnx":
+            raise
+        raise ModelError(f"{error}; `edgesv train --recipe fusion` makes one from an ONNX file") from None
 
 
 @cache

@@ -6,7 +6,7 @@ from itertools import product, starmap
 from typing import NamedTuple, Self
 
 from ..audio.listening import Speech
-from ..errors import Error
+from ..errors import Error, ModelError
 from ..native.binding import lib
 from ..native.frontend import Frontend
 from ..native.network import Networks
@@ -65,6 +65,15 @@ class Setup(NamedTuple):
         if self.mode not in self.model.thresholds[self.system]:
             lacking = "this model" if self.parts.uses_network else f"the system {self.system!r}"
             raise Error(f"{lacking} has no {self.mode} mode; use the default system and the bundled model")
+        return self
+
+    def tried(self) -> Self:
+        """For a new store, which would keep a faulty model for life. Too slow for each opening of one."""
+        if self.checked().parts.uses_network:
+            try:
+                self.adapted(records := self.records(), records.empty_pool)
+            except Error as error:
+                raise ModelError(f"the model's {self.mode} mode cannot be used: {error}") from None
         return self
 
     def threshold(self, false_accept_rate: float, people: int) -> float:

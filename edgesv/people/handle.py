@@ -60,7 +60,7 @@ class Handle:
     def _new_setup(self) -> Setup:
         return Setup(
             self._model or load_model(None), self._mode or MODES[0], self._system or DEFAULT_SYSTEM
-        ).checked()
+        ).tried()
 
     def asked(self, found: Setup) -> Setup:
         return Setup(self._model or found.model, self._mode or found.mode, self._system or found.system)
@@ -179,5 +179,5 @@ def _may_exist(path: Path) -> bool:
 def check_agreement(roster: Roster, asked: Setup) -> None:
     if difference := roster.setup.difference(asked):
         raise StoreError(
-            f"{roster.store.label} was created with {difference}; leave it out to use the store's own"
+            f"{roster.store.label} was created with {difference}; leave that out, or use another store"
         )

@@ -131,7 +131,7 @@ class _Export:
             raise Error("its system is unknown")
         parts = {tag: file.part(tag) for tag in file.places if tag not in _OWN_TAGS}
         model = parse_model(pack(MODEL, parts, file.version), "it")
-        self.setup = Setup(model, MODES[door.mode], roster["system"], door.threshold_shift).checked()
+        self.setup = Setup(model, MODES[door.mode], roster["system"], door.threshold_shift).tried()
         *names, _ = listed.decode().split("\0")
         self._print_bytes = len(self.setup.records().nobody) if self.setup.parts.uses_network else 0
         if len(set(names)) != door.people or file.size("people") != door.people * self._print_bytes:
