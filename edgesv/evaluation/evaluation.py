@@ -11,13 +11,12 @@ from ..audio.folders import people_in
 from ..audio.listening import Speech, listen
 from ..errors import EnrollmentError, Error
 from ..model.setup import Setup
-from ..people.enrollment import Takes
 from ..people.names import normal_name
 from ..people.prompts import prompt_in_name
 from ..people.roster import temporary_roster
 from .metrics import Trials, bounds
 from .parallel import in_parallel, with_progress
-from .trials import percent_passing, try_attempts
+from .trials import checked_takes, percent_passing, try_attempts
 
 
 @dataclass(frozen=True)
@@ -57,15 +56,14 @@ class Site:
         for (name, paths), clips in zip(
             self._enroll.items(), with_progress(heard, "Enrolling", len(self._enroll)), strict=True
         ):
-            takes = Takes(self._setup)
             try:
-                for clip, path in zip(clips, paths, strict=True):
-                    takes.append(clip, repr(path.name))
-                takes.check()
+                takes = checked_takes(
+                    self._setup, zip(clips, (repr(path.name) for path in paths), strict=True)
+                )
             except EnrollmentError as error:
                 self.refused[name] = str(error)
             else:
-                yield name, takes.speech
+                yield name, takes
 
     def attempts(self) -> Iterator[tuple[str, Speech]]:
         heard = in_parallel(lambda clip: (clip[0], self._hear(clip[1])), self.clips)

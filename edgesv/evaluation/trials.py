@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..audio.listening import Speech
+from ..errors import EnrollmentError
 from ..model.setup import Setup
 from ..native.binding import Doubles
 from ..native.records import Evidence, plain_evidence
+from ..people.enrollment import Takes
 from ..people.prompts import ENROLLMENT_PROMPTS
 from ..people.roster import Roster, temporary_roster
 from .metrics import Trials
@@ -23,6 +25,22 @@ class Tried(NamedTuple):
     scores: Trials  # of the voice, whatever the words were
     verdicts: Trials  # as `verify` judges them: a wrong phrase is minus infinity, like a retry
     replays: Doubles  # in prompted mode, the verdicts on people's own recordings in answer to other prompts
+
+
+def checked_takes(setup: Setup, labelled: Iterable[tuple[Speech, str]]) -> list[Speech]:
+    """Raises what a Verifier's enrolment would."""
+    takes = Takes(setup)
+    for speech, label in labelled:
+        takes.append(speech, label)
+    takes.check()
+    return takes.speech
+
+
+def would_enrol(setup: Setup, recordings: Iterable[Speech]) -> bool:
+    try:
+        return bool(checked_takes(setup, ((speech, "a take") for speech in recordings)))
+    except EnrollmentError:
+        return False
 
 
 def percent_passing(verdicts: Doubles, threshold: float) -> float | None:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from copy import replace
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +12,10 @@ import numpy as np
 
 from ..audio.listening import Speech, listen
 from ..audio.onnx import SpeakerModel
-from ..errors import EnrollmentError, Error, ModelError
+from ..errors import Error, ModelError
 from ..evaluation.metrics import Trials
 from ..evaluation.parallel import in_parallel, with_progress
-from ..evaluation.trials import enrolled_roster, groups_of
+from ..evaluation.trials import enrolled_roster, groups_of, would_enrol
 from ..model.model import MODEL, Model
 from ..model.outside import Outside, digest
 from ..model.setup import Setup
@@ -23,7 +24,6 @@ from ..native.binding import Doubles, Floats, lib
 from ..native.frontend import Frontend
 from ..native.records import outside_cosines
 from ..native.settings import REFERENCE_RATE, Blend, Threshold
-from ..people.enrollment import Takes
 from ..scoring.blended import outside_direction
 from .crowds import CROWD, LEAST_SECONDS, Speaker, crowds_in
 from .regression import logistic_weights, tail_weights
@@ -143,17 +143,7 @@ def _places(crowd: list[Speaker], frontend: Frontend, random: np.random.Generato
 
 def _say_phrases(crowd: list[Speaker], heard: _Heard, bundled: Model) -> bool:
     """Whether it is a site whose people mostly would enrol with a pass-phrase."""
-
-    def enrols(recordings: list[Speech]) -> bool:
-        takes = Takes(Setup(bundled, "phrase", DEFAULT_SYSTEM))
-        try:
-            for speech in recordings:
-                takes.append(speech, "a take")
-            takes.check()
-        except EnrollmentError:
-            return False
-        return True
-
+    enrols = partial(would_enrol, Setup(bundled, "phrase", DEFAULT_SYSTEM))
     return crowd[0].attempts is not None and 2 * sum(map(enrols, heard.people.values())) > len(crowd)
 
 
