@@ -186,7 +186,9 @@ class Verifier:
         from .people.staff import MOST_BYTES, read_staff
         from .people.upkeep import update
 
-        text = read_text(path := as_path(staff_list), MOST_BYTES)
+        if (path := as_path(staff_list)).suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+            raise Error(f"{os.fspath(path)!r} is a workbook; save its sheet as CSV in UTF-8")
+        text = read_text(path, MOST_BYTES)
         with self._handle.transaction(write=True) as roster:
             try:
                 people = read_staff(text, roster)

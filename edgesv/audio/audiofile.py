@@ -44,6 +44,8 @@ _FOREIGN_FORMATS = {
     rb"....ftyp": "M4A (AAC in MP4 or 3GP)",
     rb"\x1a\x45\xdf\xa3": "WebM (or Matroska)",
     rb"\xff[\xf0\xf1\xf8\xf9]": "AAC",
+    rb"OggS.{24}\x7fFLAC": "FLAC in Ogg",
+    rb"caff.{24}(aac |alac|opus)": "compressed CAF",
     rb"#!AMR": "AMR",
     rb"\x30\x26\xb2\x75": "WMA",
 }

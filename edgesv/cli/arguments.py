@@ -12,7 +12,7 @@ from ..model.systems import SYSTEM_NAMES
 from ..native.settings import MODES, REFERENCE_RATE, Priors
 from ..training.recipes import FUSION, RECIPES
 from . import commands, people
-from .result import Result
+from .result import EXIT_STATUS, Result
 
 type Command = Callable[..., argparse.ArgumentParser]
 
@@ -21,6 +21,11 @@ _SITE = "a folder with enroll/<person>/ and test/<person>/"
 
 def number_or_auto(text: str) -> float | str:
     return text if text == "auto" else float(text)
+
+
+def _unspaced(digits: str) -> str:
+    """They are shown with spaces, to be read one by one."""
+    return digits.replace(" ", "")
 
 
 def _add_setup(parser: argparse.ArgumentParser, title: str) -> None:
@@ -34,7 +39,7 @@ def _add_setup(parser: argparse.ArgumentParser, title: str) -> None:
 
 
 def _add_rate(parser: argparse.ArgumentParser) -> None:
-    meaning = "share of strangers' attempts that may pass (default: %(default)s)"
+    meaning = "share of strangers' attempts that may pass; 0.01 is 1%% (default: %(default)s)"
     parser.add_argument(
         "--false-accept-rate", type=float, default=REFERENCE_RATE, metavar="RATE", help=meaning
     )
@@ -108,7 +113,9 @@ def _add_enrolment(command: Command) -> None:
 def _add_attempts(command: Command) -> None:
     sub = command("verify", commands.decide, "is this the named person?")
     sub.add_argument("name", metavar="NAME")
-    sub.add_argument("--prompt", metavar="DIGITS", help="in prompted mode, what FILE was asked to say")
+    sub.add_argument(
+        "--prompt", type=_unspaced, metavar="DIGITS", help="in prompted mode, what FILE was asked to say"
+    )
     _add_attempt(sub)
 
     sub = command("identify", commands.decide, "who is this?")
@@ -243,6 +250,7 @@ class _Unasked:
 def _parser(defaults: dict[str, object], only: str | None = None) -> argparse.ArgumentParser:
     statuses = "Exit status: 0 accept or success, 1 reject, 2 error, 3 retry."
     parser = argparse.ArgumentParser("edgesv", description="Offline speaker verification.", epilog=statuses)
+    parser.suggest_on_error = True  # not an argument, which Python 3.13 would refuse
     parser.add_argument("--version", action="version", version=f"edgesv {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -296,7 +304,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 def _parse(arguments: Sequence[str], defaults: dict[str, object]) -> argparse.Namespace:
     """argparse closes an optional positional at the first option, and leaves over what follows that."""
     parser = _parser(defaults, arguments[0] if arguments else None)
-    if arguments and arguments[0].split("=")[0] in ("--store", "--config", "--json"):
+    if not arguments:
+        parser.exit(EXIT_STATUS["error"], parser.format_help())
+    if arguments[0].split("=")[0] in ("--store", "--config", "--json"):
         parser.error(f"{arguments[0]} goes after the command's name")
     args, rest = parser.parse_known_args(arguments)
     marker = rest.index("--") if "--" in rest else len(rest)

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from ..audio.folders import AUDIO_SUFFIXES
-from ..errors import Error
+from ..audio.folders import is_recording
+from ..errors import EnrollmentError, Error
 from ..model.model import load_model
 from ..model.setup import Setup
 from ..model.systems import DEFAULT_SYSTEM
@@ -59,6 +60,33 @@ def _heed_audit_days(args: Namespace) -> None:
             roster.ledger.keep_log_for(days)
 
 
+def _is_enrolled(verifier: Verifier, name: str) -> bool:
+    try:
+        return bool(verifier.person(name))
+    except Error:
+        return False
+
+
+def _check_name_is_first(verifier: Verifier, name: str) -> None:
+    """A bare word is a name, even beside a folder that is called the same."""
+    is_audio = os.path.lexists(name) and (
+        is_recording(Path(name)) or (os.sep in name and os.path.isdir(name))
+    )
+    if is_audio and not _is_enrolled(verifier, name):
+        raise Error(f"{name!r} is a recording or a folder of them; give the person's name first")
+
+
+@contextmanager
+def _offering(options: str) -> Iterator[None]:
+    """Names the options that would settle a name that is taken."""
+    try:
+        yield
+    except EnrollmentError as error:
+        if error.reason != "already_enrolled":
+            raise
+        raise Error(f"{error}, with {options}") from None
+
+
 def init(args: Namespace) -> Result:
     with changing(args, mode=args.mode, system=args.system, model=args.model) as verifier:
         created, mode, system = verifier.init(), verifier.mode, verifier.system
@@ -69,9 +97,11 @@ def init(args: Namespace) -> Result:
 
 
 def enroll(args: Namespace) -> Result:
-    if args.name.lower().endswith(tuple(AUDIO_SUFFIXES)) and os.path.lexists(args.name):
-        raise Error(f"{args.name!r} is a recording; give the person's name first")
-    with changing(args, mode=args.mode, system=args.system, model=args.model) as verifier:
+    with (
+        changing(args, mode=args.mode, system=args.system, model=args.model) as verifier,
+        _offering("--add or --replace"),
+    ):
+        _check_name_is_first(verifier, args.name)
         if args.at_door:
             if args.files or _has_microphone_options(args):
                 raise Error(
@@ -101,6 +131,8 @@ def prompts(_: Namespace) -> Result:
 def decide(args: Namespace) -> Result:
     """Verifies, or without a name identifies."""
     with Verifier(args.store, false_accept_rate=args.false_accept_rate) as verifier:
+        if args.name is not None:
+            _check_name_is_first(verifier, args.name)
         if _is_live(args, args.file is not None):
             decision = live().attempt(verifier, args.name, args)
         else:
@@ -166,11 +198,13 @@ def restore(args: Namespace) -> Result:
 
 def export(args: Namespace) -> Result:
     with Verifier(args.store) as verifier:
+        if args.file not in args.names and _is_enrolled(verifier, args.file):  # or it would write everyone
+            raise Error(f"{args.file!r} is a person; give the file first, and then the names")
         return _handled("exported", verifier.export(args.file, args.names or None), f" to {args.file}")
 
 
 def import_people(args: Namespace) -> Result:
-    with changing(args) as verifier:
+    with changing(args) as verifier, _offering("--update or --replace"):
         names = verifier.import_people(args.file, replace=args.replace, update=args.update, by=args.by)
     return _handled("imported", names, "")
 
@@ -231,7 +265,7 @@ def evaluate(args: Namespace) -> Result:
         with Verifier(args.store, mode=args.mode, system=args.system, model=args.model) as verifier:
             setup = verifier.stored_setup()
     else:
-        setup = Setup(load_model(args.model), args.mode or MODES[0], args.system or DEFAULT_SYSTEM).checked()
+        setup = Setup(load_model(args.model), args.mode or MODES[0], args.system or DEFAULT_SYSTEM).tried()
     report, trials = evaluation.evaluate(args.site, setup, check_false_accept_rate(args.false_accept_rate))
     lines = [
         f"{report.system}, {report.mode} mode: {report.people} enrolled, "
@@ -245,6 +279,10 @@ def evaluate(args: Namespace) -> Result:
         *_replays(report, 24),
         *(f"could not enrol {name}: {cause}" for name, cause in report.failed_to_enroll.items()),
     ]
+    if report.mode == "phrase" and len(report.failed_to_enroll) > report.people:
+        lines.append(
+            "most could not enrol; unless each repeats a phrase, give --mode free or --mode prompted"
+        )
     if args.plot:
         title = os.fsencode(args.site.absolute().name).decode(errors="replace")
         save_det(args.plot, title, {report.system: trials}, report.threshold)

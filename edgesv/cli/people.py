@@ -34,12 +34,25 @@ def list_people(args: Namespace) -> Result:
     return Result("\n".join(lines) or "nobody is enrolled", [person._asdict() for person in people])
 
 
+def _in_words(value: object) -> str:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case dict() if value:
+            return ", ".join(f"{_in_words(key)}: {_in_words(own)}" for key, own in value.items())
+        case list() if value:
+            return ", ".join(map(_in_words, value))
+        case None | [] | {}:
+            return "-"
+    return text if (text := str(value)).isprintable() else json.dumps(text, ensure_ascii=False)
+
+
 def show(args: Namespace) -> Result:
     with Verifier(args.store) as verifier:
         report = verifier.report(args.name)
     *fields, (_, log) = report.items()
-    lines = [f"{key.replace('_', ' '):16}{json.dumps(value, ensure_ascii=False)}" for key, value in fields]
-    return Result("\n".join([*lines, "audit log", *(f"  {json.dumps(line)}" for line in log)]), report)
+    lines = [f"{key.replace('_', ' '):16}{_in_words(value)}" for key, value in fields]
+    return Result("\n".join([*lines, "audit log", *(f"  {_in_words(line)}" for line in log)]), report)
 
 
 def update(args: Namespace) -> Result:

@@ -272,6 +272,8 @@ BAD = {
     "cut 24 bits": (edited(FORMS["24 bits under zeros"], two_thirds), "cut off"),
     "m4a": (edited(saved("wav"), lambda b: b"\0\0\0\x1cftypM4A " + b[44:]), "M4A.*ffmpeg"),
     "webm object": (in_memory(edited(saved("wav"), lambda b: b"\x1a\x45\xdf\xa3" + b[44:])), "WebM.*ffmpeg"),
+    "flac in ogg": (edited(saved("ogg"), lambda b: b[:28] + b"\x7fFLAC" + b[33:]), "FLAC in Ogg.*ffmpeg"),
+    "aac in caf": (edited(saved("caf"), lambda b: b.replace(b"lpcm", b"aac ")), "compressed CAF.*ffmpeg"),
     "complex": (array(lambda x: x * 1j), "integers or floats"),
     "no rate": (lambda x, _: x, "samples, rate"),
     "rate first": (lambda x, _: (RATE, x), "sample rate"),

@@ -12,6 +12,7 @@ from helpers import CORI, JOHN, RATE, STRANGER, other_words, read
 
 from edgesv import Decision
 from edgesv.cli import demo, main
+from edgesv.cli.arguments import parse
 from edgesv.evaluation.metrics import Trials, bounds
 from edgesv.model.model import load_model
 
@@ -58,9 +59,62 @@ def test_only_enroll_creates_a_store(cli, store, command):
     assert (status, "no store" in message, store.exists()) == (2, True, False)
 
 
-def test_a_forgotten_name_enrols_nobody(cli, store):
-    status, message = cli("enroll", *JOHN, "--store", store)
+@pytest.mark.parametrize(
+    "words", [("enroll", *JOHN), ("enroll", JOHN[0].parent), ("verify", JOHN[3]), ("verify", JOHN[3], "john")]
+)
+def test_a_forgotten_name_is_explained(cli, store, words):
+    status, message = cli(*words, "--store", store)
     assert (status, "name first" in message, store.exists()) == (2, True, False)
+
+
+def test_a_name_may_be_that_of_a_folder_or_once_enrolled_of_a_file(cli, door, store, monkeypatch):
+    monkeypatch.chdir(store.parent)
+    shutil.copytree(STRANGER[0].parent, "ana")
+    assert cli("enroll", "ana", "ana", "--store", store)[0] == 0
+    door.rename("john", shutil.copy(JOHN[3], "john.flac"))
+    assert cli("verify", "john.flac", "john.flac", "--store", store)[0] == 0
+
+
+def test_a_name_in_place_of_the_file_does_not_export_everyone(cli, door, store, monkeypatch):
+    monkeypatch.chdir(store.parent)
+    status, message = cli("export", "john", "--store", store)
+    assert (status, "file first" in message, Path("john").exists()) == (2, True, False)
+    assert cli("export", "john", "john", "--store", store) == (0, {"exported": ["john"]})
+
+
+def test_a_name_that_is_taken_gets_the_options_that_settle_it(cli, door, store, tmp_path):
+    door.export(export := tmp_path / "export")
+    assert "--add or --replace" in cli("enroll", "john", *JOHN, "--store", store)[1]
+    assert "--update or --replace" in cli("import", export, "--store", store)[1]
+    assert "--add" not in cli("enroll", "ana", JOHN[0], "--store", store)[1]
+
+
+def test_an_onnx_file_as_the_model_points_to_training(cli, store, tmp_path):
+    (network := tmp_path / "campplus.onnx").write_bytes(b"protobuf")
+    assert "--recipe fusion" in cli("init", "--model", network, "--store", store)[1]
+
+
+def test_a_workbook_as_the_staff_list_is_named_as_one(cli, door, store, tmp_path):
+    (workbook := tmp_path / "Staff.XLSX").write_bytes(b"PK\3\4\xff")
+    assert "save its sheet as CSV" in cli("update", "--from", workbook, "--store", store)[1]
+
+
+def test_a_prompt_may_be_typed_as_it_was_shown():
+    assert parse(["verify", "ana", "take.wav", "--prompt", "0 7 2"]).prompt == "072"
+
+
+def test_show_is_in_words_and_a_note_cannot_forge_a_line(door, store, capsys):
+    door.update("john", badges=["007", "A1"], notes={"room": "Zoë's\nbarred"})
+    assert main(["show", "john", "--store", str(store)]) == 0
+    lines = {line[:16].strip(): line[16:] for line in capsys.readouterr().out.splitlines()}
+    shown = [lines[key] for key in ("name", "badges", "last seen", "has learnt", "notes")]
+    assert shown == ["john", "007, A1", "-", "no", 'room: "Zoë\'s\\nbarred"']
+
+
+def test_no_command_lists_them_all(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([])
+    assert "who is this?" in capsys.readouterr().err
 
 
 def test_an_option_before_the_command_is_explained(capsys):
@@ -123,6 +177,14 @@ def test_evaluate_can_take_a_store_s_choices(cli, site, store):
 @pytest.mark.parametrize("name", ["det", "det.pgf", "nowhere/det.png"])
 def test_evaluate_refuses_a_plot_that_it_could_not_write(cli, site, name):
     assert cli("evaluate", site, "--plot", site / name)[0] == 2
+
+
+def test_evaluate_suggests_another_mode_only_if_most_cannot_enrol(site, capsys):
+    for name, is_most in ("a", False), ("b", False), ("c", True):
+        (site / "enroll" / name).mkdir()
+        shutil.copy(STRANGER[0], site / "enroll" / name)
+        assert main(["evaluate", str(site)]) == 0
+        assert ("--mode free" in capsys.readouterr().out) == is_most
 
 
 def test_evaluate_names_what_a_site_lacks(cli, site):
