@@ -32,6 +32,7 @@ def test_a_visitor_is_heard_through_the_browser(door, store, tmp_path):
             page.goto(address := server.stdout.readline().strip())
             assert answer(name) == f"Welcome, {name}."
             assert answer("cori").startswith("Please try again")
+            page.goto(address.replace("localhost", "127.0.0.1"))
             assert "nobody named" in answer("ana")
             assert page.request.post(f"{address}start?rate=16000").status == 400  # from no page of its own
         finally:

@@ -1,5 +1,6 @@
 """A kiosk that takes a browser's microphone: python server.py STORE [PORT]. docs/kiosk.md explains it."""
 
+import argparse
 import json
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,6 +14,7 @@ import edgesv
 
 PAGE = Path(__file__).with_name("index.html")
 MOST_BYTES = 1 << 20
+OWN_HOSTS = "localhost", "127.0.0.1"
 
 
 class Kiosk:
@@ -22,10 +24,13 @@ class Kiosk:
         self.door, self.policy, self.attempt, self.lock = door, policy, None, Lock()
 
     def start(self, name, rate):
-        self.attempt = None
-        prompt = self.policy.new_prompt(name) if name and self.door.mode == "prompted" else None
+        self.attempt, prompt = None, None
+        if self.door.mode == "prompted":
+            if not name:
+                raise edgesv.Error("Type your name first.")
+            prompt = self.policy.new_prompt(name)
         self.attempt = self.policy.listen(name, rate=rate)
-        return {"prompt": prompt}
+        return {"prompt": prompt, "mode": self.door.mode}
 
     def hear(self, samples):
         if self.attempt is None:
@@ -53,7 +58,7 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(status, "application/json", json.dumps(result).encode())
 
     def act(self, kiosk):
-        if self.headers["Origin"] != f"http://localhost:{self.server.server_port}":
+        if self.headers["Origin"] not in [f"http://{host}:{self.server.server_port}" for host in OWN_HOSTS]:
             raise ValueError("only the kiosk's own page, at localhost, may ask")
         if not 0 <= (size := int(self.headers.get("Content-Length", 0))) <= MOST_BYTES:
             raise ValueError("the block is too large")
@@ -74,11 +79,11 @@ class Handler(BaseHTTPRequestHandler):
         """A request holds a name, which belongs only in the store's own log."""
 
 
-def main(store, port="8000"):
+def main(store, port):
     with (
         edgesv.Verifier(store) as door,
         edgesv.Policy(door, edgesv.PolicySettings(best_guess=True)) as policy,
-        ThreadingHTTPServer(("127.0.0.1", int(port)), Handler) as server,
+        ThreadingHTTPServer(("127.0.0.1", port), Handler) as server,
     ):
         server.kiosk = Kiosk(door, policy)
         print(f"http://localhost:{server.server_port}/", flush=True)
@@ -86,9 +91,12 @@ def main(store, port="8000"):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="A kiosk that takes a browser's microphone.")
+    parser.add_argument("store")
+    parser.add_argument("port", nargs="?", type=int, default=8000)
     try:
-        main(*sys.argv[1:])
-    except (edgesv.Error, OSError) as error:
+        main(**vars(parser.parse_args()))
+    except (edgesv.Error, OSError, OverflowError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         pass
