@@ -37,11 +37,11 @@ class Outside:
     @classmethod
     def parse(cls, part: bytes, source: Callable[[], bytes]) -> Self:
         fields = json.loads(part)
-        centre = np.array(fields["centre"], np.float32)
+        centre = np.array(fields["centre"], float)
         blends = {mode: Blend(*map(float, fields["blends"][mode])) for mode in VOICE_MODES}
         if centre.ndim != 1 or not np.all(abs(np.r_[centre, *blends.values()]) < 1e6):
             raise Error("its speaker model's weights are out of range")
-        return cls(str(fields["digest"]), centre, blends, source)
+        return cls(str(fields["digest"]), centre.astype(np.float32), blends, source)
 
     def part(self) -> bytes:
         return json.dumps(

@@ -4,7 +4,6 @@ Both directions hold one person at a time, since a small board has less memory t
 """
 
 import json
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -22,7 +21,7 @@ from ..storage.container import MALFORMED, Archive, Kind, Part, check_target, pa
 from ..storage.store import SHARED, Person, encode
 from .details import details_of, with_details
 from .handle import Handle
-from .merge import parse_card
+from .merge import Voice, digest, is_valid_voice, parse_card
 from .names import normal_name
 from .roster import Member, Roster, temporary_roster
 
@@ -170,8 +169,8 @@ class _Export:
 
 def _checked(person: Person, details: bytes) -> Person:
     name, enrolled_at, takes, seconds, last_seen, *_ = person
-    times = is_timestamp(enrolled_at) and (last_seen is None or is_timestamp(last_seen))
-    if not (normal_name(name) == name and times and type(takes) is int and takes > 0 <= seconds < math.inf):
+    fits_a_card = is_valid_voice(Voice(0, takes, digest(), enrolled_at, 1.0 * seconds))
+    if not (normal_name(name) == name and fits_a_card and (last_seen is None or is_timestamp(last_seen))):
         raise Error(f"the details of {name!r} are not valid")
     valid_until, badges, notes = json.loads(details) if details else (None, [], {})
     return with_details(person, badges, valid_until, notes)

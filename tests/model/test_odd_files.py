@@ -8,6 +8,7 @@ import pytest
 from fuzzing import make_seeds, run_case
 
 import edgesv
+from edgesv.model.outside import Outside
 from edgesv.native.binding import ffi
 from edgesv.storage.container import pack
 
@@ -32,6 +33,24 @@ def test_a_model_that_could_never_decide_makes_no_store(seeds, seed, tmp_path, s
         with pytest.raises(kind.error, match="phrase mode cannot be used"):
             make_store()
     assert not store.exists()
+
+
+@pytest.mark.parametrize(("field", "value"), [(1, 2**63), (2, 10**400)], ids=["takes", "seconds"])
+def test_nobody_is_imported_who_could_not_be_exported_again(seeds, tmp_path, store, field, value):
+    kind, version, parts = seeds["format1"]
+    roster = json.loads(parts["roster"])
+    roster["people"][0][field] = value
+    (path := tmp_path / "odd").write_bytes(
+        pack(kind, parts | {"roster": json.dumps(roster).encode()}, version)
+    )
+    with edgesv.Verifier(store) as door, pytest.raises(edgesv.ExportError, match="are not valid"):
+        door.import_people(path)
+
+
+def test_a_centre_beyond_float32_is_refused_without_a_warning():
+    blend = {"digest": "", "centre": [1e300], "blends": dict.fromkeys(["phrase", "free"], (1, 1, 0, 0))}
+    with pytest.raises(edgesv.Error, match="out of range"):
+        Outside.parse(json.dumps(blend).encode(), bytes)
 
 
 def test_a_threshold_that_would_become_minus_infinity_is_refused(seeds, tmp_path, store):
