@@ -79,10 +79,10 @@ class Handler(BaseHTTPRequestHandler):
         """A request holds a name, which belongs only in the store's own log."""
 
 
-def main(store, port):
+def main(store, port, best_guess):
     with (
         edgesv.Verifier(store) as door,
-        edgesv.Policy(door, edgesv.PolicySettings(best_guess=True)) as policy,
+        edgesv.Policy(door, edgesv.PolicySettings(best_guess=best_guess)) as policy,
         ThreadingHTTPServer(("127.0.0.1", port), Handler) as server,
     ):
         server.kiosk = Kiosk(door, policy)
@@ -94,6 +94,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="A kiosk that takes a browser's microphone.")
     parser.add_argument("store")
     parser.add_argument("port", nargs="?", type=int, default=8000)
+    parser.add_argument("--best-guess", action="store_true", help="may say a resident's name to a stranger")
     try:
         main(**vars(parser.parse_args()))
     except (edgesv.Error, OSError, OverflowError) as error:
