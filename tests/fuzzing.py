@@ -114,7 +114,8 @@ def edited_part(tag, parts, script):
 
 
 def attempt(door, name):
-    with suppress(edgesv.ModelError):  # the seed with a blend has no network
+    # The seed with a blend has no network, and an edited model may need a higher sample rate.
+    with suppress(edgesv.ModelError, edgesv.AudioError):
         decision = door.verify(name, JOHN[3], prompt="70" if door.mode == "prompted" else None)
         assert all(math.isfinite(value) for value in (decision.score or 0, decision.threshold)), decision
         assert not decision or decision.score >= decision.threshold

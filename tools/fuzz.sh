@@ -1,7 +1,7 @@
 #!/bin/bash
 # Fuzzes the readers of models, exports and layer lists with libFuzzer, under ASan and UBSan: docs/checks.md.
-# tools/fuzz.sh c|python [SECONDS] takes that long for each run. A finding is left here as crash-*, timeout-* or
-# oom-*; give that in place of SECONDS to run it again.
+# tools/fuzz.sh c|python [SECONDS] takes that long for each run. A finding is left in the working folder as crash-*,
+# timeout-* or oom-*; give that in place of SECONDS to run it again.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 out=$(mktemp -d)

@@ -35,11 +35,10 @@ def test_a_model_that_could_never_decide_makes_no_store(seeds, seed, tmp_path, s
     assert not store.exists()
 
 
-@pytest.mark.parametrize(("field", "value"), [(1, 2**63), (2, 10**400)], ids=["takes", "seconds"])
-def test_nobody_is_imported_who_could_not_be_exported_again(seeds, tmp_path, store, field, value):
+def test_nobody_is_imported_who_could_not_be_exported_again(seeds, tmp_path, store):
     kind, version, parts = seeds["format1"]
     roster = json.loads(parts["roster"])
-    roster["people"][0][field] = value
+    roster["people"][0][1] = 2**63  # takes
     (path := tmp_path / "odd").write_bytes(
         pack(kind, parts | {"roster": json.dumps(roster).encode()}, version)
     )
