@@ -31,12 +31,13 @@ def test_the_python_examples_run_and_accept(example, tmp_path, monkeypatch, caps
     assert "accept" in capsys.readouterr().out
 
 
-def test_the_readme_s_examples_let_ana_in(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", ["README.md", "docs/kiosk.md"])
+def test_the_first_examples_let_ana_in(tmp_path, monkeypatch, capsys, page):
     monkeypatch.chdir(tmp_path)
     for name, path in zip(["take1", "take2", "take3", "attempt"], JOHN, strict=True):
         soundfile.write(f"{name}.wav", read(path), RATE)
-    run_commands("README.md")
-    exec(*blocks("README.md", "python"), {})
+    run_commands(page)
+    exec(*blocks(page, "python"), {})
     assert "Welcome" in capsys.readouterr().out
 
 
