@@ -4,7 +4,6 @@ Both directions hold one person at a time, since a small board has less memory t
 """
 
 import json
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -22,7 +21,7 @@ from ..storage.container import MALFORMED, Archive, Kind, Part, check_target, pa
 from ..storage.store import SHARED, Person, encode
 from .details import details_of, with_details
 from .handle import Handle
-from .merge import parse_card
+from .merge import Voice, digest, is_valid_voice, parse_card
 from .names import normal_name
 from .roster import Member, Roster, temporary_roster
 
@@ -131,7 +130,7 @@ class _Export:
             raise Error("its system is unknown")
         parts = {tag: file.part(tag) for tag in file.places if tag not in _OWN_TAGS}
         model = parse_model(pack(MODEL, parts, file.version), "it")
-        self.setup = Setup(model, MODES[door.mode], roster["system"], door.threshold_shift).checked()
+        self.setup = Setup(model, MODES[door.mode], roster["system"], door.threshold_shift).tried()
         *names, _ = listed.decode().split("\0")
         self._print_bytes = len(self.setup.records().nobody) if self.setup.parts.uses_network else 0
         if len(set(names)) != door.people or file.size("people") != door.people * self._print_bytes:
@@ -170,8 +169,8 @@ class _Export:
 
 def _checked(person: Person, details: bytes) -> Person:
     name, enrolled_at, takes, seconds, last_seen, *_ = person
-    times = is_timestamp(enrolled_at) and (last_seen is None or is_timestamp(last_seen))
-    if not (normal_name(name) == name and times and type(takes) is int and takes > 0 <= seconds < math.inf):
+    fits_a_card = is_valid_voice(Voice(0, takes, digest(), enrolled_at, 1.0 * seconds))
+    if not (normal_name(name) == name and fits_a_card and (last_seen is None or is_timestamp(last_seen))):
         raise Error(f"the details of {name!r} are not valid")
     valid_until, badges, notes = json.loads(details) if details else (None, [], {})
     return with_details(person, badges, valid_until, notes)
