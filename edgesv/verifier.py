@@ -205,18 +205,10 @@ class Verifier:
 
     def remove_unseen(self, since: "Moment", *, dry_run: bool = False, by: str | None = None) -> list[str]:
         """Erases those who have neither enrolled nor come in since then. Returns their names."""
-        from .people.upkeep import unseen
+        from .people.upkeep import remove_unseen, unseen
 
         with self._handle.transaction(write=not dry_run) as roster:
-            names = unseen(roster, since)
-            if roster.cards.in_group and not dry_run:
-                raise Error(
-                    "a removal reaches every door of the group, and this one knows only whom it has seen; "
-                    "compare each door's dry run, and remove people by name"
-                )
-            for name in [] if dry_run else names:
-                self.remove(name, by=by)
-        return names
+            return unseen(roster, since) if dry_run else remove_unseen(roster, since, check_operator(by))
 
     def trust_clock(self, *, by: str | None = None) -> None:
         """Takes the board's clock to be right, after the store has recorded a time that was wrong."""

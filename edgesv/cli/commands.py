@@ -19,6 +19,7 @@ from ..native.binding import BEST_KERNEL
 from ..native.settings import MODES, check_false_accept_rate
 from ..people.decision import EXPLANATIONS, Decision
 from ..people.prompts import ENROLLMENT_PROMPTS
+from ..people.roster import AWAITS_SYNC
 from ..verifier import Verifier, handle_of
 from .result import EXIT_STATUS, Result, count, say_warning
 
@@ -193,7 +194,9 @@ def restore(args: Namespace) -> Result:
     damage: list[Error] = []
     names = restore(args.file, args.store, force=args.force, by=args.by, on_damage=damage.append)
     _heed_audit_days(args)
-    return _handled("restored", names, "; remove again anyone who was removed after the backup", damage)
+    with Verifier(args.store) as verifier, handle_of(verifier).transaction() as roster:
+        advice = "" if roster.cards.in_group else "; remove again anyone who was removed after the backup"
+        return _handled("restored", names, f"; {AWAITS_SYNC}" if roster.awaits_sync else advice, damage)
 
 
 def export(args: Namespace) -> Result:

@@ -279,4 +279,4 @@ def test_random_frames_give_a_badge_only_if_whole_and_with_their_parity():
         half = len(bits) // 2
         is_card = len(bits) in (26, 34) and "?" not in bits
         is_card = is_card and (bits[:half].count("1") % 2, bits[half:].count("1") % 2) == (0, 1)
-        assert any(ids(shown)) == is_card
+        assert [*filter(None, ids(shown))] == ([f"{int(bits[1:-1], 2):010}"] if is_card else [])

@@ -8,6 +8,7 @@ from rigs.group import SECRET, enrol
 from stores import execute, pieces, record
 
 import edgesv
+from edgesv.cli import main
 from edgesv.people.arrivals import Arrival
 from edgesv.people.history import History
 from edgesv.people.roster import AWAITS_SYNC
@@ -166,6 +167,13 @@ def test_a_store_s_own_backup_needs_no_broker_and_an_export_of_one_leaves_the_gr
         saved.export(tmp_path / "export")
         alone.import_people(tmp_path / "export")
         assert alone.verify("john", JOHN[3]) and pair[0].verifier.verify("john", JOHN[3])
+
+
+def test_restore_says_when_the_door_must_sync_first(pair, tmp_path, capsys):
+    pair[0].verifier.backup(backup := tmp_path / "backup")
+    for path in pair[0].path, tmp_path / "new":
+        assert main(["restore", str(backup), "--store", str(path), "--force"]) == 0
+    assert capsys.readouterr().out.splitlines() == ["restored 2 people", f"restored 2 people; {AWAITS_SYNC}"]
 
 
 def test_someone_whose_name_looks_tagged_can_be_removed_at_any_door(group, pair):

@@ -15,14 +15,12 @@ import soundfile
 
 from edgesv.audio.folders import people_in
 from edgesv.audio.listening import listen
-from edgesv.errors import EnrollmentError
 from edgesv.evaluation.metrics import Trials
-from edgesv.evaluation.trials import groups_of
+from edgesv.evaluation.trials import groups_of, would_enrol
 from edgesv.model.setup import Setup
 from edgesv.model.systems import DEFAULT_SYSTEM
 from edgesv.native.records import EVIDENCE
 from edgesv.native.settings import REFERENCE_RATE, VOICE_MODES
-from edgesv.people.enrollment import Takes
 from edgesv.people.prompts import prompt_in_name
 from edgesv.people.roster import temporary_roster
 
@@ -93,17 +91,6 @@ def recordings_of(folder, parts=("enroll", "test", "wrong")):
     } | {"paths": found}
 
 
-def _enrolment(setup, recordings):
-    takes = Takes(setup)
-    try:
-        for speech in recordings:
-            takes.append(speech, "a take")
-        takes.check()
-    except EnrollmentError:
-        return None
-    return takes.speech
-
-
 def hear_recordings(name, recordings, setup, record=None):
     """`record` turns samples into audio. Those who fail to enrol stay as strangers."""
 
@@ -117,8 +104,8 @@ def hear_recordings(name, recordings, setup, record=None):
             for index, clip in enumerate(own)
         ]
 
-    takes = groupby(heard("enroll"), itemgetter(0))
-    people = {who: found for who, own in takes if (found := _enrolment(setup, map(itemgetter(1), own)))}
+    takes = {who: [*map(itemgetter(1), own)] for who, own in groupby(heard("enroll"), itemgetter(0))}
+    people = {who: own for who, own in takes.items() if would_enrol(setup, own)}
     short = (
         heard("test", lambda clip: (clip[:SHORT_SAMPLES], RATE))
         if setup.mode == "free" and not record
