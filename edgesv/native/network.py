@@ -84,10 +84,10 @@ def unpack_network(part: Bytes) -> list[Layer]:
     weights, layers = part[ffi.sizeof(_LIST) :], []
     for own in takewhile(lambda layer: layer.kind, ffi.from_buffer(_LIST, part)):
         depth, kind = own.taps * own.span * own.channels, np.int8 if own.bits == 8 else np.float32
-        matrix = np.frombuffer(weights, kind, depth * own.outputs, own.matrix)
-        matrix = matrix.reshape(own.outputs // _PANEL, -1, _PANEL, _RUNS[own.bits]).swapaxes(1, 2)
+        packed = np.frombuffer(weights, kind, depth * own.outputs, own.matrix)
+        panels = packed.reshape(own.outputs // _PANEL, -1, _PANEL, _RUNS[own.bits]).swapaxes(1, 2)
         bias, vector = (np.frombuffer(weights, np.float32, own.outputs, at) for at in (own.bias, own.vector))
-        matrix = matrix.reshape(-1, depth) * (vector[:, None] if own.bits == 8 else np.float32(1))
+        matrix = panels.reshape(-1, depth) * (vector[:, None] if own.bits == 8 else np.float32(1))
         shape = (getattr(own, name) for name in Layer._fields[2:-1])
         layer = Layer(matrix, bias, *shape)
         layers.append(layer._replace(attention=vector) if own.kind == lib.ESV_POOLING else layer)
