@@ -7,6 +7,8 @@
 #define USUAL_MISMATCH 0.3f  /* 3 dB of clarity, by which recordings differ at any one door */
 #define POOLED_DISCOUNT 0.3f /* the least of a voice in the pool. Strangers come nearer to any other */
 #define VOICE_ALIKE 0.19f    /* of the network's term: nearly all strangers are below it */
+#define STEADY_TAKES 0.66f   /* a cosine that few people's takes of a phrase exceed, at middling clarity */
+#define CLEAN_SAMENESS 0.05f
 #define MOST_SPARE_STEPS 10
 #define OTHER_BAND_SCORE -100.f
 #define STRANGERS_SCORE -1.f /* most are below it, and few residents even in noise */
@@ -54,6 +56,15 @@ static esv_status mixture_terms(const esv_door *door, const esv_take *take, cons
     return ESV_OK;
 }
 
+/* A steady noise or a filter makes a person's takes more alike than their clarity explains, and a stranger
+ * who shares it gains as much. An attempt of another clarity shares less. */
+static float shared_mark(const esv_take *take, const esv_person *person, float known, float mismatch) {
+    if (person->takes < 2) return 0;
+    float alike = (person->takes * person->length * person->length - 1) / (person->takes - 1);
+    float usual = STEADY_TAKES + 0.1f * known + 0.6f * mismatch;
+    return esv_clamp(alike - usual + esv_clamp(take->sameness - CLEAN_SAMENESS, 0, 0.2f), 0, 0.3f);
+}
+
 /* Each is held to the range on which the weights were fitted. */
 static void describe_trial(const esv_door *door, const esv_take *take, const esv_person *person,
                            float *terms) {
@@ -62,6 +73,7 @@ static void describe_trial(const esv_door *door, const esv_take *take, const esv
           known = esv_clamp(person->clarity, 15, 27) / 10 - 2.2f;
     terms[ESV_TERM_CLARITY] = (heard + known) / 2;
     terms[ESV_TERM_MISMATCH] = fmaxf(fabsf(heard - known) - USUAL_MISMATCH, 0);
+    terms[ESV_TERM_SHARED_MARK] = shared_mark(take, person, known, terms[ESV_TERM_MISMATCH]);
     float clarity = fmaxf(heard, known) - door->fusion.noisier_share * fabsf(heard - known);
     terms[ESV_TERM_QUIET] = esv_clamp(3 * clarity, 0, 1);
     terms[ESV_TERM_CLARITY_SQUARED] = terms[ESV_TERM_CLARITY] * terms[ESV_TERM_CLARITY];

@@ -157,6 +157,7 @@ typedef enum {
     ESV_TERM_VOICES,
     ESV_TERM_LEARNT,
     ESV_TERM_UNPOOLED,
+    ESV_TERM_SHARED_MARK,
     ESV_TERM_COUNT
 } esv_term;
 

@@ -151,7 +151,7 @@ class Benchmarks:
 
         def refitted(runs, without=None):
             for _, rows in runs:
-                kept = [term != without and not term.startswith("quiet") for term in TERMS]
+                kept = [term != without and not term.startswith(("quiet", "shared")) for term in TERMS]
                 (rows := rows.copy())["terms"] *= kept
                 yield errors(as_trials(rescored(rows, fit_weights([rows], level=False), handicap=0)))
 

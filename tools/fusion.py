@@ -37,6 +37,8 @@ _PROMPTED_CHANGES = {
     "discount": (-2, 0),
     "voices": (-0.2, -0.1, 0),
 }
+# These trials hold few marks, so this weight is not fitted on them: tools/hazards.py shows what it does.
+SHARED_MARK = -7
 ONE_CORPUS_DECADES = 0.3  # the digits' further margin in quiet, where it costs little
 _ONE = np.array(TERMS) == "one"
 
@@ -116,10 +118,11 @@ def fit_scale(runs, mode):
     prompted = mode == "prompted"
     # Like digits say the most through one microphone. Trials after a move would drown that out.
     fitted = [run.rows for run in runs if not prompted or run.route[0] == run.route[1]]
-    weights = fit_weights(fitted, unused=UNUSED[mode] + ("unpooled",) * runs[0].narrow)
+    weights = fit_weights(fitted, unused=(*UNUSED[mode], "shared mark", *["unpooled"] * runs[0].narrow))
     weights /= _per_decade([rescored(run.rows, weights, handicap=0) for run in runs])
     weights = _tightened(runs, weights, _PROMPTED_CHANGES if prompted else _CHANGES)
     weights[TERMS.index("quiet")] -= prompted * ONE_CORPUS_DECADES
+    weights[TERMS.index("shared mark")] = SHARED_MARK if mode == "phrase" and not runs[0].narrow else 0
     margin = SPARE_DECADES if any(run.crowd == BENCHMARK for run in runs) else UNMEASURED_DECADES
     return tuple((weights - _ONE * margin).tolist())
 

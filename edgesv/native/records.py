@@ -16,7 +16,7 @@ SHORTLIST: int = lib.ESV_SHORTLIST
 TERMS = (
     *("network", "mixture", "phrase", "quiet mixture", "quiet phrase", "clarity", "length", "takes"),
     *("discount", "own fit", "one", "quiet network", "quiet", "mismatch", "clarity squared", "voices"),
-    *("learnt", "unpooled"),
+    *("learnt", "unpooled", "shared mark"),
 )
 EVIDENCE = np.dtype(
     [

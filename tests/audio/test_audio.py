@@ -152,7 +152,7 @@ def test_every_form_gives_the_clean_decision(door, tmp_path, form):
 
 
 def test_a_near_miss_in_eight_bits_says_so(door, tmp_path):
-    quiet = read(JOHN[3]) / 17
+    quiet = read(JOHN[3]) / 14
     assert door.verify("john", (quiet, RATE))
     decision = door.verify("john", FORMS["PCM_U8"](quiet, tmp_path))
     assert (decision.outcome, decision.reason) == ("retry", "low_resolution")

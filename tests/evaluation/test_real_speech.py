@@ -1,5 +1,7 @@
 """Guards on accuracy. They need a speech folder, and are skipped without one."""
 
+import hazards
+import numpy as np
 import paper_tables as papers
 import pytest
 import soundfile
@@ -43,6 +45,13 @@ def test_the_default_system_keeps_its_documented_accuracy(speech, task, eer, frr
         assert accepted(rows, threshold, STRANGER) <= 0.1
         assert accepted(rows, threshold, GENUINE) >= 100 - frr
         assert setup.mode == "free" or accepted(rows, threshold, WRONG_PHRASE) <= 1.5
+
+
+@pytest.mark.slow
+def test_a_hum_in_the_takes_and_the_attempts_lets_few_strangers_in(speech):
+    hum = hazards.hazards(speech)["Hum 15 dB down"]
+    _, residents, strangers, _ = hazards.measure(speech / "bench/phrase-quiet", hum)
+    assert np.mean(residents) > 0.9 and np.mean(strangers) <= hazards.MOST_STRANGERS
 
 
 def test_recorded_noise_is_never_speech(speech):

@@ -184,6 +184,24 @@ def test_the_terms_tell_a_move_a_lesson_and_a_place_outside_the_pool():
     assert terms(clear, records.learnt(john, john, clear), john)["learnt"] == pytest.approx(1 / 4, abs=0.01)
 
 
+def test_takes_that_are_too_alike_cost_an_attempt_of_the_same_clarity():
+    records, samples = Records(MODEL.ubm), read(JOHN[3])
+    model, john = SETUP.adapted(records, records.empty_pool), records.enrolled(takes(JOHN[:3]))
+
+    def compared(likeness, noise=0):
+        """With the length that the mean of three takes has at that cosine."""
+        person = np.frombuffer(john, np.float32).copy()
+        person[len(direction(john))] = np.sqrt((1 + 2 * likeness) / 3)
+        speech = listen(SETUP.frontend, (samples + hiss(len(samples) / RATE, noise * samples.std()), RATE))
+        (evidence,) = model.compare(SETUP.take(speech), [person.tobytes()])
+        return evidence["terms"][TERMS.index("shared mark")], evidence["score"]
+
+    (usual, score), (steady, lowered), (steadier, _) = map(compared, (0.5, 0.85, 0.9))
+    assert usual == 0 < steady == pytest.approx(steadier - 0.05, abs=1e-3)
+    assert lowered < score - 0.5
+    assert compared(0.85, noise=0.25)[0] < steady / 2
+
+
 def test_a_weight_on_a_term_that_is_still_to_come_is_a_newer_format():
     records, usual = Records(MODEL.ubm), MODEL.fusion["phrase"]
     later = usual._replace(narrow=usual.narrow._replace(weights=(*usual.narrow.weights[:-1], 1)))
