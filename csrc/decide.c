@@ -62,7 +62,8 @@ static float shared_mark(const esv_take *take, const esv_person *person, float k
     if (person->takes < 2) return 0;
     float alike = (person->takes * person->length * person->length - 1) / (person->takes - 1);
     float usual = STEADY_TAKES + 0.1f * known + 0.6f * mismatch;
-    return esv_clamp(alike - usual + esv_clamp(take->sameness - CLEAN_SAMENESS, 0, 0.2f), 0, 0.3f);
+    float sameness = fminf(take->sameness, (float)person->sameness / UINT8_MAX);
+    return esv_clamp(alike - usual + esv_clamp(sameness - CLEAN_SAMENESS, 0, 0.2f), 0, 0.3f);
 }
 
 /* Each is held to the range on which the weights were fitted. */

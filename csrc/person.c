@@ -79,6 +79,8 @@ static esv_status add_voice(esv_person *person, float takes, float *sum, const e
     person->takes = takes + 1;
     person->length = esv_normalise(ubm->kernels, person->direction, ESV_EMBEDDING) / person->takes;
     person->clarity += (take->clarity - person->clarity) / person->takes;
+    float sameness = esv_clamp(UINT8_MAX * take->sameness, 0, UINT8_MAX);
+    person->sameness = (uint8_t)lrintf(person->sameness + (sameness - person->sameness) / person->takes);
     return ESV_OK;
 }
 

@@ -33,11 +33,11 @@ struct esv_take {
 struct esv_person {
     float direction[ESV_EMBEDDING], length; /* of the mean of the takes' embeddings */
     float takes, clarity;
-    int32_t kept;   /* takes in the arrays below */
-    uint8_t next;   /* which of them gives way next */
-    uint8_t narrow; /* they are telephone audio */
-    uint8_t learnt; /* the share of the takes that is learnt, in 255ths */
-    uint8_t spare;
+    int32_t kept;     /* takes in the arrays below */
+    uint8_t next;     /* which of them gives way next */
+    uint8_t narrow;   /* they are telephone audio */
+    uint8_t learnt;   /* the share of the takes that is learnt, in 255ths */
+    uint8_t sameness; /* the mean of the takes', in 255ths */
     int32_t steps[ESV_KEPT_TAKES];
     int8_t embeddings[ESV_KEPT_TAKES][ESV_EMBEDDING];
     int8_t outlines[ESV_KEPT_TAKES][ESV_OUTLINE_DIMS][ESV_OUTLINE_STEPS];

@@ -157,6 +157,7 @@ class FusedScorer:
             return None
 
     def _keep(self, name: str, person: bytes) -> None:
+        self._store.upgrade()  # the reader of format 1 takes a record's newer fields for damage
         self._store.write(name, "print", person)
         self._store.write(name, "direction", direction(person).tobytes())
         self._print.cache_clear()

@@ -51,7 +51,7 @@ def test_the_default_system_keeps_its_documented_accuracy(speech, task, eer, frr
 def test_a_hum_in_the_takes_and_the_attempts_lets_few_strangers_in(speech):
     hum = hazards.hazards(speech)["Hum 15 dB down"]
     _, residents, strangers, _ = hazards.measure(speech / "bench/phrase-quiet", hum)
-    assert np.mean(residents) > 0.9 and np.mean(strangers) <= hazards.MOST_STRANGERS
+    assert np.mean(residents) > 0.9 and np.mean(strangers) < 0.004
 
 
 def test_recorded_noise_is_never_speech(speech):

@@ -1,17 +1,20 @@
 """The default system: its three kinds of evidence, and its verdicts."""
 
 from copy import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import reference
 from helpers import CORI, JOHN, RATE, STRANGER, clipped, hiss, other_words, random_gaussians, read
+from sounds import tone, under
 
 from edgesv import Error, Verifier
 from edgesv.audio.listening import listen
 from edgesv.model.model import load_model
 from edgesv.model.setup import Setup
 from edgesv.native.binding import lib
+from edgesv.native.frontend import EMBEDDING
 from edgesv.native.mixture import Mixture
 from edgesv.native.records import SHORTLIST, TERMS, Records, Take, direction
 from edgesv.people.roster import temporary_roster
@@ -191,7 +194,7 @@ def test_takes_that_are_too_alike_cost_an_attempt_of_the_same_clarity():
     def compared(likeness, noise=0):
         """With the length that the mean of three takes has at that cosine."""
         person = np.frombuffer(john, np.float32).copy()
-        person[len(direction(john))] = np.sqrt((1 + 2 * likeness) / 3)
+        person[EMBEDDING] = np.sqrt((1 + 2 * likeness) / 3)
         speech = listen(SETUP.frontend, (samples + hiss(len(samples) / RATE, noise * samples.std()), RATE))
         (evidence,) = model.compare(SETUP.take(speech), [person.tobytes()])
         return evidence["terms"][TERMS.index("shared mark")], evidence["score"]
@@ -200,6 +203,19 @@ def test_takes_that_are_too_alike_cost_an_attempt_of_the_same_clarity():
     assert usual == 0 < steady == pytest.approx(steadier - 0.05, abs=1e-3)
     assert lowered < score - 0.5
     assert compared(0.85, noise=0.25)[0] < steady / 2
+
+
+def test_a_whine_counts_as_shared_only_if_the_takes_had_it_too():
+    records, whine = Records(MODEL.ubm), partial(under, sound=tone(2000, 9), decibels=-20)
+    model = SETUP.adapted(records, records.empty_pool)
+    *marked, attempt = takes([(whine(read(path)), RATE) for path in JOHN])
+
+    def mark(own):
+        person = np.frombuffer(records.enrolled(own), np.float32).copy()
+        person[EMBEDDING] = np.sqrt((1 + 2 * 0.7) / 3)
+        return model.compare(attempt, [person.tobytes()])["terms"][0, TERMS.index("shared mark")]
+
+    assert mark(marked) > mark(takes(JOHN[:3])) + 0.03
 
 
 def test_a_weight_on_a_term_that_is_still_to_come_is_a_newer_format():

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from helpers import DATA, JOHN, STRANGER, format1_bytes, format1_model
+from stores import execute
 
 from edgesv import ExportError, Verifier
 from edgesv.audio.folders import VOICES
@@ -60,6 +61,13 @@ def test_an_export_of_format_1_fills_a_new_store_and_updates_an_old_one(exports,
         with Verifier(tmp_path / "old.db") as door:
             door.import_people(export, replace=True)
             assert_decides_as(FORMAT1, door)
+
+
+def test_a_store_of_format_1_says_so_only_while_its_reader_could_read_every_voice(store):
+    with Verifier(shutil.copy(FORMAT1, store)) as door:
+        assert execute(store, "PRAGMA user_version") == [(1,)]
+        door.enroll("new", STRANGER[:3])
+        assert execute(store, "PRAGMA user_version") == [(2,)]
 
 
 def test_people_of_the_old_network_do_not_join_a_store_of_the_new(exports, door):
