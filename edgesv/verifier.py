@@ -17,7 +17,6 @@ from .people.details import UNCHANGED, with_details
 from .people.enrolling import Saver, hear_takes
 from .people.enrollment import MOST_TAKES, PHRASE_TAKES, Takes
 from .people.handle import Handle
-from .people.merge import given_fields
 from .people.names import check_name, check_operator, unknown_person
 from .people.prompts import ENROLLMENT_PROMPTS
 from .people.streaming import Attempt, Enrollment
@@ -174,6 +173,7 @@ class Verifier:
         by: str | None = None,
     ) -> Person:
         """Badges and the last valid day are replaced. Notes are merged, and one that is None is deleted."""
+        from .people.merge import given_fields
         from .people.upkeep import update
 
         with self._handle.transaction(write=True) as roster:

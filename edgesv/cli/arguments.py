@@ -10,7 +10,6 @@ from typing import cast
 from .. import __version__
 from ..model.systems import SYSTEM_NAMES
 from ..native.settings import MODES, REFERENCE_RATE, Priors
-from ..training.recipes import FUSION, RECIPES
 from . import commands, people
 from .result import EXIT_STATUS, Result
 
@@ -65,6 +64,10 @@ def _add_attempt(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
+    if isinstance(parser, _Unasked):
+        return
+    from ..training.recipes import FUSION, RECIPES
+
     layout = "one speaker's recordings, or a folder for each speaker"
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help=layout)
     parser.add_argument("--out", required=True, metavar="FILE", help="the model to write")

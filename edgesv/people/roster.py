@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..audio.listening import Speech
 from ..errors import DamageError, EnrollmentError, Error, StoreError, UnknownPersonError
@@ -19,12 +19,14 @@ from ..scoring.fused import Lessons
 from ..scoring.scorers import Scorer, make_scorer
 from ..storage.container import Container, Part
 from ..storage.store import SHARED, Entry, Person, Store, encode
-from .cards import Cards
 from .details import details_of
 from .enrollment import Takes
 from .ledger import Ledger, Who
-from .merge import Card
 from .names import normal_name, unknown_person
+
+if TYPE_CHECKING:
+    from .cards import Cards
+    from .merge import Card
 
 AWAITS_SYNC = "this store came from a backup, and lets nobody in until it has synced with its group"
 
@@ -61,7 +63,9 @@ class Roster:
         self._revision = -1
 
     @property
-    def cards(self) -> Cards:
+    def cards(self) -> "Cards":
+        from .cards import Cards  # an attempt needs none
+
         return Cards(self.store, lambda name: as_enrolled(self.records(name)))
 
     @classmethod
@@ -213,7 +217,7 @@ class Roster:
         self._view().scorer.check_records(member.records)
 
     def admit(
-        self, members: Iterable[Member], update: bool = False, cards: Mapping[str, Card] | None = None
+        self, members: Iterable[Member], update: bool = False, cards: Mapping[str, "Card"] | None = None
     ) -> dict[str, bool]:
         """Each has been checked, and replaces the voice of that name. An `update` leaves a voice that was
         enrolled alike as it is. Returns those who changed, each with whether the name was taken."""
