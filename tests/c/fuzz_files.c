@@ -225,7 +225,7 @@ static void change_word(unsigned char *at) {
 
 /* One that fits the `width` of the last. Its matrix ends where the weights do. */
 static esv_layer choose_layer(int32_t width, bool has_bands, int32_t outputs, size_t room) {
-    esv_layer l = {ESV_CONVOLUTION, 1, 1, 1, 1, width, 1, 1, outputs, (int32_t)choose(2), 0, 32, 0, 0, 0, 0};
+    esv_layer l = {ESV_CONVOLUTION, 1, 1, 1, 1, width, 1, 1, outputs, (int32_t)choose(2), 0, 32, 0, 0, 0, 4};
     if (!outputs) {
         l.outputs = 16 * (int32_t)(1 + choose(5));
         l.taps = 1 + 2 * (int32_t)choose(5), l.dilation = choose(2) ? 1 + (int32_t)choose(32) / l.taps : 1;

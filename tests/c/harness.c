@@ -121,7 +121,7 @@ static esv_network random_network(const esv_layer *shapes, int count) {
 #define LAYER(kind, taps, stride, dilation, bands, channels, span, outputs, residual, bits)                  \
     {                                                                                                        \
         kind, taps, stride, dilation, bands, channels, span, 1 + span / 5, outputs, outputs < 192, residual, \
-            bits, 0, 0, 0, 0                                                                                 \
+            bits, 0, 0, 0, 4                                                                                 \
     }
 
 esv_networks random_networks(void) {
