@@ -83,7 +83,7 @@ def test_a_plain_armv7_build_finds_neon_when_it_runs(tmp_path):
     (source := tmp_path / "best.c").write_text(
         '#include "edgesv.h"\nint main(void) { return esv_best_kernel(); }'
     )
-    names = "dispatch", "ear_weights", "sameness_weights", "kernels/neon", "kernels/plain"
+    names = "dispatch", "network", "ear_weights", "sameness_weights", "kernels/neon", "kernels/plain"
     sources = source, *(ROOT / f"csrc/{name}.c" for name in names)
     run(board.tool("gcc"), "-O1", "-static", f"-I{ROOT}/csrc", *sources, "-lm", "-o", tmp_path / "best")
     for cpu, kernel in ("cortex-a7", 1), ("cortex-a7,neon=off", 0):
